@@ -1,0 +1,129 @@
+// Package fspath compares and resolves absolute paths.
+package fspath
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// Within reports whether path is dir or lies below it. Both must be clean.
+func Within(path, dir string) bool {
+	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || dir == "/" || path[len(dir)] == '/')
+}
+
+// Below is like Within, but false for dir itself.
+func Below(path, dir string) bool { return len(path) > len(dir) && Within(path, dir) }
+
+// WithinAny reports whether path is within one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// From returns path, taken from dir unless it is absolute.
+func From(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// Location is where a path really leads.
+type Location struct {
+	// Path holds no symbolic link. If it does not exist, it is where the file
+	// would be.
+	Path string
+	// Err is why Path could not be reached; nil if it exists.
+	Err error
+	Dir bool
+	// Links are the real locations of the symbolic links that were followed.
+	Links []string
+}
+
+// Resolver resolves many paths, asking the kernel once for each directory
+// that they share. Its answers age, so use one for one decision.
+type Resolver struct {
+	known map[string]Location
+}
+
+// Resolve follows the absolute path to its real location.
+func Resolve(path string) Location { return new(Resolver).Resolve(path) }
+
+// Resolve follows the absolute path to its real location.
+func (r *Resolver) Resolve(path string) Location {
+	if r.known == nil {
+		r.known = make(map[string]Location, 64)
+	}
+	budget := maxLinks
+	return r.walk(Location{Path: "/", Dir: true}, path, &budget)
+}
+
+// maxLinks is the kernel's limit on links in one path.
+const maxLinks = 40
+
+func (r *Resolver) walk(at Location, path string, budget *int) Location {
+	for name := range strings.SplitSeq(path, "/") {
+		switch {
+		case name == "" || name == ".":
+		case at.Err != nil:
+			at.Path = filepath.Join(at.Path, name)
+		case !at.Dir:
+			at.Path, at.Err = filepath.Join(at.Path, name), syscall.ENOTDIR
+		case name == "..":
+			at.Path = filepath.Dir(at.Path)
+		default:
+			next := r.step(at.Path, name, budget)
+			next.Links = slices.Concat(at.Links, next.Links)
+			at = next
+		}
+	}
+	at.Dir = at.Dir && at.Err == nil
+	return at
+}
+
+func (r *Resolver) step(dir, name string, budget *int) Location {
+	path := strings.TrimSuffix(dir, "/") + "/" + name
+	if loc, ok := r.known[path]; ok {
+		if *budget -= len(loc.Links); *budget < 0 {
+			return Location{Path: path, Err: syscall.ELOOP}
+		}
+		return loc
+	}
+	var st syscall.Stat_t
+	loc := Location{Path: path, Err: syscall.Lstat(path, &st)}
+	loc.Dir = st.Mode&syscall.S_IFMT == syscall.S_IFDIR
+	if st.Mode&syscall.S_IFMT == syscall.S_IFLNK {
+		loc = r.follow(dir, path, budget)
+	}
+	r.known[path] = loc
+	return loc
+}
+
+func (r *Resolver) follow(dir, link string, budget *int) Location {
+	if *budget--; *budget < 0 {
+		return Location{Path: link, Err: syscall.ELOOP}
+	}
+	target, err := os.Readlink(link)
+	if err != nil {
+		return Location{Path: link, Err: err}
+	}
+	if filepath.IsAbs(target) {
+		dir = "/"
+	}
+	return r.walk(Location{Path: dir, Dir: true, Links: []string{link}}, target, budget)
+}
+
+// Exists reports whether there is anything at path, be it a dangling link.
+func Exists(path string) bool {
+	var st syscall.Stat_t
+	return syscall.Lstat(path, &st) == nil
+}
+
+// IsDir reports whether path leads to a directory.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type() == fs.ModeDir
+}
