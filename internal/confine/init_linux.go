@@ -1,0 +1,192 @@
+package confine
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/broker"
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/landlock"
+	"github.com/berth-sh/berth/internal/lineage"
+	"github.com/berth-sh/berth/internal/privilege"
+)
+
+const controlFD = 3
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == control.InitName {
+		// Not os.Exit, whose hooks belong to the program that embeds berth.
+		unix.Exit(run(control.NewConn(controlFD)))
+	}
+}
+
+func run(conn *control.Conn) int {
+	spawner := newSpawner()
+	var plan control.Plan
+	fds, err := conn.Receive(&plan)
+	if err != nil {
+		return 1
+	}
+	s := &supervisor{
+		conn:    conn,
+		plan:    &plan,
+		lineage: lineage.Lineage{Resource: plan.TagResource, Tag: plan.Tag},
+		spawner: spawner,
+	}
+	handed, err := s.setUp(fds)
+	if err != nil {
+		_ = conn.Send(failure(control.Ready, err))
+		return 1
+	}
+	if conn.Send(&control.Event{Kind: control.Ready}, handed...) == nil {
+		s.serve()
+	}
+	s.shutDown()
+	return 0
+}
+
+// setUp builds the sandbox and returns the descriptors that Ready carries.
+func (s *supervisor) setUp(fds []int) (handed []int, err error) {
+	if err := s.protectSelf(); err != nil {
+		return nil, err
+	}
+	rules := landlock.Ruleset{FD: -1, Version: s.plan.Landlock}
+	if len(fds) < min(rules.Version, 1)+2*len(s.plan.Cgroups) {
+		return nil, os.NewSyscallError("recvmsg", unix.EMFILE)
+	}
+	if rules.Version > 0 {
+		rules.FD, fds = fds[0], fds[1:]
+		defer unix.Close(rules.FD)
+	}
+	s.limits = newLimits(s.plan, fds)
+
+	// The filter does not depend on the mounts, so the two are made at once.
+	filtered := s.spawner.begin(s.filterSpawner)
+	if s.plan.Namespaces {
+		s.files, err = buildFileSystem(s.plan, rules)
+	}
+	if err := errors.Join(err, <-filtered); err != nil {
+		return nil, err
+	}
+	if s.plan.Terminal {
+		if s.terminal, err = openTerminal(rules); err != nil {
+			return nil, err
+		}
+		handed = append(handed, s.terminal.master, s.terminal.slave)
+	}
+	if s.files != nil {
+		handed = append(handed, s.files.copies)
+	}
+	if rules.Version > 0 {
+		err = s.spawner.do(rules.RestrictThread)
+	}
+	return handed, err
+}
+
+// protectSelf keeps commands from using the init, and keeps it alive to clean
+// up after them.
+func (s *supervisor) protectSelf() error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	if err := unix.CloseRange(controlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		if err := markCloseOnExec(); err != nil {
+			return err
+		}
+	}
+	if s.plan.Namespaces {
+		if os.Getpid() != 1 {
+			return errors.New("berth bug: the init has no PID namespace")
+		}
+		return nil
+	}
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return fault(control.FaultHost, errors.New("/proc does not show this PID namespace"))
+	}
+	// Caught and dropped, since commands would inherit an ignored signal.
+	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGTERM} {
+		if !signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}
+
+// markCloseOnExec stands in for close_range, which old containers refuse.
+func markCloseOnExec() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, e := range entries {
+		if fd, _ := strconv.Atoi(e.Name()); fd >= controlFD {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
+}
+
+// filterSpawner runs on the spawner, and applies all but Landlock to it.
+func (s *supervisor) filterSpawner() error {
+	if s.plan.Namespaces && !s.plan.HostNetwork {
+		if err := raiseLoopback(); err != nil {
+			return fault(control.FaultHost, err)
+		}
+	}
+	filter := baseFilter(s.plan, unix.Gettid())
+	b := broker.New(s.plan, s.lineage, filter)
+	if err := privilege.Renounce(); err != nil {
+		return err
+	}
+	listener, err := filter.Install()
+	if errors.Is(err, unix.EBUSY) {
+		err = errors.New("an enclosing sandbox already uses seccomp notification, and the kernel allows one listener")
+	}
+	if err != nil {
+		return fault(control.FaultHost, err)
+	}
+	if listener >= 0 {
+		b.Serve(listener)
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	defer unix.Close(fd)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return os.NewSyscallError("bring up loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo))
+}
+
+// faultError gives an error the class that berth acts on.
+type faultError struct {
+	error
+	fault control.Fault
+}
+
+func (e faultError) Unwrap() error { return e.error }
+
+func fault(f control.Fault, err error) error {
+	if err == nil {
+		return nil
+	}
+	return faultError{err, f}
+}
+
+func failure(kind control.Kind, err error) *control.Event {
+	event := &control.Event{Kind: kind, Fault: control.FaultOther, Message: err.Error()}
+	if f, ok := errors.AsType[faultError](err); ok {
+		event.Fault, event.Message = f.fault, f.Error()
+	}
+	event.Errno, _ = errors.AsType[syscall.Errno](err)
+	return event
+}

@@ -1,0 +1,113 @@
+package confine
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/landlock"
+)
+
+// These helpers use the kernel's mount calls that work on descriptors, so no
+// path is resolved twice.
+
+const (
+	inert    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	readOnly = unix.MOUNT_ATTR_RDONLY
+)
+
+// newMount returns a detached mount of a new file system. An option is "key"
+// or "key=value".
+func newMount(fsType string, attrs int, options ...string) (int, error) {
+	fail := func(err error) (int, error) { return -1, os.NewSyscallError("mount "+fsType, err) }
+	context, err := unix.Fsopen(fsType, unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return fail(err)
+	}
+	defer unix.Close(context)
+	for _, option := range options {
+		if key, value, ok := strings.Cut(option, "="); ok {
+			err = unix.FsconfigSetString(context, key, value)
+		} else {
+			err = unix.FsconfigSetFlag(context, key)
+		}
+		if err != nil {
+			return fail(err)
+		}
+	}
+	if err := unix.FsconfigCreate(context); err != nil {
+		return fail(err)
+	}
+	fd, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attrs)
+	if err != nil {
+		return fail(err)
+	}
+	return fd, nil
+}
+
+// clone returns a detached copy of the tree at name in dirfd, with attrs added.
+func clone(dirfd int, name string, attrs uint64) (int, error) {
+	const flags = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE | unix.AT_EMPTY_PATH | unix.AT_SYMLINK_NOFOLLOW
+	fd, err := unix.OpenTree(dirfd, name, flags)
+	if err != nil {
+		return -1, os.NewSyscallError("open_tree", err)
+	}
+	if attrs != 0 {
+		if err := restrict(fd, attrs, unix.AT_RECURSIVE); err != nil {
+			_ = unix.Close(fd)
+			return -1, err
+		}
+	}
+	return fd, nil
+}
+
+// clonePath is clone for an absolute path, which must hold no link.
+func clonePath(path string, attrs uint64) (int, error) {
+	source, err := landlock.Pin(unix.AT_FDCWD, path)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(source)
+	return clone(source, "", attrs)
+}
+
+func restrict(mount int, attrs uint64, flags uint) error {
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|flags, &unix.MountAttr{Attr_set: attrs}))
+}
+
+// attach puts a detached mount on name in dirfd.
+func attach(mount, dirfd int, name string) error {
+	return os.NewSyscallError("move_mount", unix.MoveMount(mount, "", dirfd, name, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+}
+
+// bind mounts the tree at from in fromDir on to in toDir.
+func bind(fromDir int, from string, toDir int, to string, attrs uint64) error {
+	mount, err := clone(fromDir, from, attrs)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(mount)
+	return attach(mount, toDir, to)
+}
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// makeParents creates the directories above name in dirfd.
+func makeParents(dirfd int, name string) {
+	for i := range len(name) {
+		if name[i] == '/' {
+			_ = unix.Mkdirat(dirfd, name[:i], 0o755)
+		}
+	}
+}
+
+// makeNode creates an empty file or directory, with the parents that it lacks.
+func makeNode(dirfd int, name string, dir bool, mode uint32) error {
+	makeParents(dirfd, name)
+	if dir {
+		return os.NewSyscallError("mkdir", unix.Mkdirat(dirfd, name, mode))
+	}
+	return os.NewSyscallError("mknod", unix.Mknodat(dirfd, name, unix.S_IFREG|mode, 0))
+}

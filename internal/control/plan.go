@@ -1,0 +1,134 @@
+// Package control is the private protocol between berth and a sandbox's init.
+// Both ends are always the same binary, so it has no version.
+package control
+
+import (
+	"time"
+
+	"github.com/berth-sh/berth/internal/codec"
+)
+
+// InitName is the argv[0] that makes the binary act as a sandbox's init. The
+// control socket is then descriptor 3.
+const InitName = "berth-init"
+
+// ShutdownLimit is how long an init waits for killed processes to end.
+const ShutdownLimit = 5 * time.Second
+
+// CopiesDir is where a sandbox with namespaces finds its private copies, each
+// in a directory named by its Mount.Name.
+const CopiesDir = "/dev/berth"
+
+// CommonDevices are the files in /dev that every sandbox may use.
+var CommonDevices = [...]string{"null", "zero", "full", "random", "urandom", "tty"}
+
+// Plan tells an init how to confine its commands. Its descriptors are the
+// Landlock ruleset, if Landlock is above zero, then a cgroup.procs and a parent
+// directory for each of Cgroups, then any that the init is only to hold.
+type Plan struct {
+	Namespaces  bool
+	HostNetwork bool
+	// Landlock is the version of Landlock to rely on. Zero means none.
+	Landlock int
+	// Tag and TagResource are the sandbox's lineage.
+	Tag         uint64
+	TagResource int
+
+	// Pins are directories and links that must keep their names.
+	Pins []string
+	// Mounts are sorted by path, and the first is the root.
+	Mounts []Mount
+	// TmpfsSize bounds the private directories. Zero is the kernel's default.
+	TmpfsSize int64
+	// SystemRoot is set if the caller is root in the kernel's eyes.
+	SystemRoot bool
+
+	// Writable lists the trees that commands may change.
+	Writable []string
+	// TempDir is a directory on the host that ends with the sandbox.
+	TempDir string
+
+	// Terminal asks for a terminal for the command that is started as a job.
+	Terminal bool
+
+	// Cgroups name the groups that commands join.
+	Cgroups []string
+	// DataLimit and ProcessLimit are resource limits. Zero means none.
+	DataLimit    int64
+	ProcessLimit int
+}
+
+// Code implements [codec.Value].
+func (p *Plan) Code(c *codec.Coder) {
+	codec.Bool(c, &p.Namespaces)
+	codec.Bool(c, &p.HostNetwork)
+	codec.Int(c, &p.Landlock)
+	codec.Int(c, &p.Tag)
+	codec.Int(c, &p.TagResource)
+	codec.Strings(c, &p.Pins)
+	codec.List(c, &p.Mounts)
+	codec.Int(c, &p.TmpfsSize)
+	codec.Bool(c, &p.SystemRoot)
+	codec.Strings(c, &p.Writable)
+	codec.String(c, &p.TempDir)
+	codec.Bool(c, &p.Terminal)
+	codec.Strings(c, &p.Cgroups)
+	codec.Int(c, &p.DataLimit)
+	codec.Int(c, &p.ProcessLimit)
+}
+
+// MountKind is what a mount shows.
+type MountKind uint8
+
+// The kinds of mount.
+const (
+	ReadOnly MountKind = iota // the host's tree
+	Writable                  // the host's tree
+	Mask                      // an empty file or directory that cannot be opened
+	Skeleton                  // a read-only directory with only the mounts below it
+	Private                   // an empty, writable directory
+	Overlay                   // the host's tree, with changes kept in Name
+	Copy                      // a private copy made of Files
+	Symlink                   // no mount, but a link to Name
+	Devices                   // a minimal /dev
+	Proc                      // the sandbox's /proc
+)
+
+// Mount is one step in building the sandbox's file system.
+type Mount struct {
+	Kind MountKind
+	// Path holds no symbolic link.
+	Path string
+	Dir  bool
+	// Protects is set if losing the mount would widen access. The kernel drops
+	// a mount when the host replaces the file under it, so these are watched.
+	Protects bool
+	// Name depends on Kind.
+	Name string
+	// Files are the content of a Copy, or the names that an Overlay leaves out.
+	Files []File
+}
+
+// Code implements [codec.Value].
+func (m *Mount) Code(c *codec.Coder) {
+	codec.Int(c, &m.Kind)
+	codec.String(c, &m.Path)
+	codec.Bool(c, &m.Dir)
+	codec.Bool(c, &m.Protects)
+	codec.String(c, &m.Name)
+	codec.List(c, &m.Files)
+}
+
+// File is a file below a mount.
+type File struct {
+	Name string
+	Mode uint32
+	Data string
+}
+
+// Code implements [codec.Value].
+func (f *File) Code(c *codec.Coder) {
+	codec.String(c, &f.Name)
+	codec.Int(c, &f.Mode)
+	codec.String(c, &f.Data)
+}

@@ -1,0 +1,83 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/policy"
+)
+
+// initError is a failure of the init, with its class.
+type initError struct {
+	class   control.Fault
+	message string
+}
+
+func (e *initError) Error() string { return e.message }
+
+// initCapabilities are what the init keeps in its own user namespace. The file
+// capabilities are for overlays, which act with those of whoever mounted them.
+var initCapabilities = []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE,
+	unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN,
+}
+
+// initEnv spares the init's runtime work that it has no use for.
+var initEnv = []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+
+// launch starts this same program as the init.
+func (s *Sandbox) launch(network policy.Network) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	defer unix.Close(pair[1])
+	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
+	attr := &syscall.ProcAttr{
+		Dir:   "/",
+		Env:   initEnv,
+		Files: []uintptr{closed, closed, closed, uintptr(pair[1])},
+		Sys:   processAttributes(s.report.Tier, network),
+	}
+	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{control.InitName}, attr)
+	if err != nil {
+		_ = unix.Close(pair[0])
+		if exhausted := errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EMFILE); exhausted || s.report.Tier != Namespaces {
+			return fmt.Errorf("cannot start the sandbox's init: %w", err)
+		}
+		if errors.Is(err, unix.ENOSPC) {
+			err = errors.New("the limit on namespaces is zero or used up")
+		}
+		return &initError{class: control.FaultHost, message: "create namespaces: " + err.Error()}
+	}
+	limit := unix.NsecToTimeval(int64(patience))
+	_ = unix.SetsockoptTimeval(pair[0], unix.SOL_SOCKET, unix.SO_SNDTIMEO, &limit)
+	s.conn = control.NewConn(pair[0])
+	return nil
+}
+
+func processAttributes(tier Tier, network policy.Network) *syscall.SysProcAttr {
+	// The init ends when its socket does. A parent-death signal could not do
+	// that job, since it fires when the thread that forked retires; it only
+	// wakes an init that has been stopped.
+	if tier == Landlock {
+		return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT}
+	}
+	flags := uintptr(unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC)
+	if network == policy.NoNetwork {
+		flags |= unix.CLONE_NEWNET
+	}
+	uid, gid := os.Geteuid(), os.Getegid()
+	return &syscall.SysProcAttr{
+		Setsid:      true,
+		Cloneflags:  flags,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+		AmbientCaps: initCapabilities,
+	}
+}

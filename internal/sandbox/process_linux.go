@@ -1,0 +1,168 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/control"
+)
+
+// Process is a command that was started.
+type Process struct {
+	sandbox *Sandbox
+	id      uint32
+	started chan control.Event
+	stops   chan syscall.Signal
+
+	done   chan struct{}
+	status syscall.WaitStatus
+	err    error
+}
+
+// Start runs c. If the program cannot be executed, the error is an [*ExecError].
+func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
+	fds, err := c.check()
+	if err != nil {
+		return nil, err
+	}
+	if s.tempDir != "" && !slices.ContainsFunc(c.Env, func(e string) bool { return strings.HasPrefix(e, "TMPDIR=") }) {
+		c.Env = append(slices.Clip(c.Env), "TMPDIR="+s.tempDir)
+	}
+	p, err := s.register()
+	if err != nil {
+		return nil, err
+	}
+	err = s.conn.Send(&control.Request{Op: control.Start, ID: p.id, Argv: c.Argv, Env: c.Env, Dir: c.Dir, Placement: c.Placement}, fds...)
+	runtime.KeepAlive(c.Stdio)
+	if err != nil {
+		s.dispatch(control.Event{Kind: control.Started, ID: p.id, Fault: control.FaultOther, Message: err.Error()})
+	}
+	select {
+	case event := <-p.started:
+		if err := c.startError(event); err != nil {
+			return nil, err
+		}
+		return p, nil
+	case <-ctx.Done():
+		p.Signal(ToTree, syscall.SIGKILL)
+		return nil, ctx.Err()
+	}
+}
+
+// check returns the descriptors of a command that can be started.
+func (c Command) check() ([]int, error) {
+	if len(c.Argv) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	fds := make([]int, len(c.Stdio))
+	for i, f := range c.Stdio {
+		var st unix.Stat_t
+		if err := withFD(f, func(fd int) error { fds[i] = fd; return unix.Fstat(fd, &st) }); err != nil {
+			return nil, fmt.Errorf("standard stream %d: %w", i, err)
+		}
+		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			return nil, fmt.Errorf("standard stream %d is a directory, which would be a way out of the sandbox", i)
+		}
+	}
+	return fds, nil
+}
+
+func (c Command) startError(event control.Event) error {
+	switch event.Fault {
+	case control.NoFault:
+		return nil
+	case control.FaultExec:
+		return &ExecError{Program: c.Argv[0], Errno: event.Errno}
+	case control.FaultDir:
+		return fmt.Errorf("cannot enter %s in the sandbox: %w", c.Dir, event.Errno)
+	default:
+		return fmt.Errorf("cannot start %s: %s", c.Argv[0], event.Message)
+	}
+}
+
+func (s *Sandbox) register() (*Process, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.processes == nil {
+		return nil, s.endedError()
+	}
+	s.lastID = max(s.lastID+1, 1)
+	p := &Process{
+		sandbox: s,
+		id:      s.lastID,
+		started: make(chan control.Event, 1),
+		stops:   make(chan syscall.Signal, 1),
+		done:    make(chan struct{}),
+	}
+	s.processes[p.id] = p
+	return p, nil
+}
+
+func (s *Sandbox) dispatch(event control.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch p := s.processes[event.ID]; {
+	case event.Kind == control.Idle:
+		s.markIdle()
+	case p == nil:
+	case event.Kind == control.Started && event.Fault != control.NoFault:
+		delete(s.processes, p.id)
+		p.started <- event
+	case event.Kind == control.Started:
+		select {
+		case <-s.idle:
+			s.idle = make(chan struct{})
+		default:
+		}
+		p.started <- event
+	case event.Status.Stopped():
+		select {
+		case p.stops <- event.Status.StopSignal():
+		default:
+		}
+	default:
+		delete(s.processes, p.id)
+		p.finish(event.Status, nil)
+	}
+}
+
+func (p *Process) finish(status syscall.WaitStatus, err error) {
+	p.status, p.err = status, err
+	if err != nil {
+		select {
+		case p.started <- control.Event{Fault: control.FaultOther, Message: err.Error()}:
+		default:
+		}
+	}
+	close(p.done)
+}
+
+// Done is closed when the command's own process has ended. Others that it
+// started may live on.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait returns how the process ended, or [ErrEnded] if the sandbox did first.
+func (p *Process) Wait() (syscall.WaitStatus, error) {
+	<-p.done
+	return p.status, p.err
+}
+
+// Stops delivers the signal each time that the process is stopped.
+func (p *Process) Stops() <-chan syscall.Signal { return p.stops }
+
+// Signal sends sig to the processes in scope, if any are left.
+func (p *Process) Signal(scope Scope, sig syscall.Signal) {
+	_ = p.sandbox.conn.Send(&control.Request{Op: scope, ID: p.id, Signal: sig})
+}
+
+// Foreground gives the sandbox's terminal to a background job.
+func (p *Process) Foreground() {
+	_ = p.sandbox.conn.Send(&control.Request{Op: control.Foreground, ID: p.id})
+}

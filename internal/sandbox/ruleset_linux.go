@@ -1,0 +1,128 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/landlock"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
+)
+
+// planRuleset makes the Landlock rules for the host's files. They follow a file
+// into the sandbox's mounts; the init adds those for what it mounts anew.
+func (b *blueprint) planRuleset() error {
+	if b.plan.Landlock == 0 {
+		return nil
+	}
+	rules, err := landlock.New(b.plan.Landlock, !b.plan.Namespaces && !b.plan.HostNetwork)
+	if err != nil {
+		return err
+	}
+	b.fds = append(b.fds, rules.FD)
+	for _, e := range b.view.Entries {
+		if err := b.grant(rules, e); err != nil {
+			return err
+		}
+	}
+	for _, f := range b.options.Streams {
+		if err := grantStream(rules, f); err != nil {
+			return err
+		}
+	}
+	if b.plan.Namespaces {
+		return nil
+	}
+	for _, name := range append(control.CommonDevices[:], "ptmx") {
+		if device := fspath.Resolve("/dev/" + name); device.Err == nil {
+			if err := rules.AllowPath(unix.AT_FDCWD, device.Path, landlock.Device); err != nil {
+				return err
+			}
+		}
+	}
+	return rules.AllowPath(unix.AT_FDCWD, "/proc", landlock.Read)
+}
+
+func (b *blueprint) grant(rules landlock.Ruleset, e view.Entry) error {
+	above := b.view.Above(e.Path).Access
+	inDev := fspath.Below(e.Path, "/dev")
+	switch {
+	case e.Access == policy.Deny || e.Access == policy.Private || provided(e.Path):
+		return nil
+	case e.Access == policy.Write && inDev && !fspath.Within(e.Path, "/dev/shm"):
+		return rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.Device)
+	case e.Access == policy.Write:
+		return rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.Write)
+	case above == policy.Write || above == policy.Read && !inDev:
+		return nil
+	}
+	holes := b.holes(e.Path)
+	if len(holes) == 0 {
+		return rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.Read)
+	}
+	if err := rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.List); err != nil {
+		return err
+	}
+	return around(e.Path, holes, func(p piece) error {
+		if p.split || p.kind != unix.DT_DIR && p.kind != unix.DT_REG {
+			return nil
+		}
+		fd, err := unix.Openat(p.dirfd, p.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+			return os.NewSyscallError("open", err)
+		}
+		if err != nil {
+			return nil //nolint:nilerr // gone meanwhile, or out of this user's reach
+		}
+		defer unix.Close(fd)
+		access := landlock.Read
+		if p.kind == unix.DT_REG {
+			access &^= landlock.List
+		}
+		if err := rules.Allow(fd, access); !errors.Is(err, unix.EBADFD) {
+			return err
+		}
+		return nil // a kernel object, such as a namespace, mounted on a file
+	})
+}
+
+// grantStream lets a file be opened again in the mode that it is open in.
+func grantStream(rules landlock.Ruleset, f *os.File) error {
+	return withFD(f, func(fd int) error {
+		var st unix.Stat_t
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err := errors.Join(err, unix.Fstat(fd, &st)); err != nil {
+			return fmt.Errorf("%s: %w", f.Name(), err)
+		}
+		if kind := st.Mode & unix.S_IFMT; kind != unix.S_IFREG && kind != unix.S_IFIFO || flags&unix.O_PATH != 0 {
+			return nil
+		}
+		var access landlock.Access
+		if flags&unix.O_ACCMODE != unix.O_WRONLY {
+			access |= landlock.ReadFile
+		}
+		if flags&unix.O_ACCMODE != unix.O_RDONLY {
+			access |= landlock.WriteFile
+		}
+		if err := rules.Allow(fd, access); !errors.Is(err, unix.EBADFD) {
+			return err
+		}
+		return nil // a pipe, which Landlock does not restrict
+	})
+}
+
+// withFD lends f's descriptor without changing its mode, as f.Fd may.
+func withFD(f *os.File, use func(fd int) error) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
+	return errors.Join(err, useErr)
+}

@@ -1,0 +1,39 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/berth-sh/berth/policy"
+)
+
+// Open refuses: only Linux confines.
+func Open(context.Context, policy.Policy, Options) (*Sandbox, error) {
+	return nil, unenforceable("a local sandbox needs Linux, and this is %s: run berth on a Linux host, over SSH or in Docker", runtime.GOOS)
+}
+
+// Sandbox has no values on this system.
+type Sandbox struct{ never }
+
+// Process has no values on this system.
+type Process struct{ neverProcess }
+
+type never interface {
+	Report() Report
+	Terminal() (master, slave *os.File)
+	Idle() <-chan struct{}
+	Start(context.Context, Command) (*Process, error)
+	Close() (Summary, error)
+}
+
+type neverProcess interface {
+	Done() <-chan struct{}
+	Wait() (syscall.WaitStatus, error)
+	Stops() <-chan syscall.Signal
+	Signal(Scope, syscall.Signal)
+	Foreground()
+}

@@ -1,0 +1,191 @@
+// Package sandbox confines commands on this host.
+//
+//	box, err := sandbox.Open(ctx, p, sandbox.Options{})
+//	...
+//	defer box.Close()
+//	process, err := box.Start(ctx, sandbox.Command{Argv: argv, Dir: dir, Env: env, Stdio: stdio})
+//	...
+//	<-process.Done()
+//
+// This is the side that stays on the host: it turns a policy into a plan, and
+// hands that to an init (package confine), which then runs any number of
+// commands.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/view"
+)
+
+// Tier is a way of confining.
+type Tier string
+
+// The tiers, from the stronger.
+const (
+	Namespaces Tier = "namespaces"
+	Landlock   Tier = "landlock"
+)
+
+// LandlockCapVariable names the variable that caps the version of Landlock
+// that berth uses, to try what an older kernel would do.
+const LandlockCapVariable = "BERTH_LANDLOCK_VERSION"
+
+// Options are what a sandbox needs beside its policy.
+type Options struct {
+	// Tainted lists directories in which an agent may have made links, beyond
+	// those that the policy makes writable.
+	Tainted []string
+
+	// Streams are files that commands will get as standard streams. They may
+	// open these again, as /dev/stdout for one, in the same mode.
+	Streams []*os.File
+
+	// Terminal gives the sandbox a terminal, for one Command that is a job.
+	Terminal bool
+
+	// Furnish, if set, adds to the sandbox what depends on the tier. It is
+	// called again for each set-up that is tried.
+	Furnish func(Site) (Furnishing, error)
+}
+
+// Site describes a set-up that is being tried.
+type Site struct {
+	Tier Tier
+	// Overlays says whether a Furnishing may have any.
+	Overlays bool
+	View     *view.View
+}
+
+// Furnishing is what berth itself puts in a sandbox. All paths are real ones.
+type Furnishing struct {
+	// Grants are added to the view where it has no entry of its own.
+	Grants   []view.Entry
+	Overlays []Overlay
+	// Copies need the tier Namespaces.
+	Copies []Copy
+	// Hold stays open for as long as any command may run.
+	Hold []*os.File
+}
+
+// Overlay shows the host's directory Path, writable, and keeps the changes in
+// Store, which has the directories "upper" and "work". The view must have
+// nothing but denials below Path.
+type Overlay struct {
+	Path, Store string
+}
+
+// Copy shows Files in place of Path. Commands can change them, and the host's
+// stay as they are. If Dir is false there is one file.
+type Copy struct {
+	Path  string
+	Dir   bool
+	Files []File
+}
+
+// File is a file of a Copy.
+type File = control.File
+
+// Report says how a sandbox enforces its policy.
+type Report struct {
+	Tier Tier `json:"tier"`
+	// Landlock is the version in use. Zero means none.
+	Landlock int `json:"landlock"`
+	// NoNamespaces is why the stronger tier could not be used.
+	NoNamespaces string `json:"no_namespaces,omitempty"`
+	// NoOverlays is why overlays could not be used in the tier Namespaces.
+	NoOverlays string `json:"no_overlays,omitempty"`
+	// Memory and Pids say what holds each limit, if it is set.
+	Memory Limiter `json:"memory,omitempty"`
+	Pids   Limiter `json:"pids,omitempty"`
+	// Missing lists the protections that are absent. Empty means full.
+	Missing []string `json:"missing"`
+}
+
+// Limiter is a way of holding a limit.
+type Limiter string
+
+// The limiters.
+const (
+	Cgroup        Limiter = "cgroup"
+	ResourceLimit Limiter = "rlimit"
+)
+
+// Partial describes what is missing in one line, or is empty.
+func (r Report) Partial() string {
+	if len(r.Missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("partial enforcement (%s tier), without %s", r.Tier, strings.Join(r.Missing, "; "))
+}
+
+// UnenforceableError says that this host cannot enforce a policy.
+type UnenforceableError struct {
+	Reason string
+}
+
+func (e *UnenforceableError) Error() string { return e.Reason + "; see `berth doctor`" }
+
+func unenforceable(format string, args ...any) error {
+	return &UnenforceableError{Reason: fmt.Sprintf(format, args...)}
+}
+
+// ErrEnded says that the sandbox was closed, or that its init died.
+var ErrEnded = errors.New("the sandbox has ended")
+
+// Placement is where a command stands in job control.
+type Placement = control.Placement
+
+// The placements.
+const (
+	OwnSession    = control.OwnSession
+	BackgroundJob = control.BackgroundJob
+	ForegroundJob = control.ForegroundJob
+)
+
+// Command is a program to run.
+type Command struct {
+	// Argv[0] is looked up inside the sandbox, in the PATH of Env.
+	Argv []string
+	// Env is the whole environment, but for TMPDIR: where /tmp is not private,
+	// that is added if it is unset.
+	Env       []string
+	Dir       string
+	Stdio     [3]*os.File
+	Placement Placement
+}
+
+// ExecError says that a command's program could not be executed.
+type ExecError struct {
+	Program string
+	Errno   syscall.Errno
+}
+
+func (e *ExecError) Error() string { return e.Program + ": " + e.Errno.Error() }
+func (e *ExecError) Unwrap() error { return e.Errno }
+
+// Summary is what is known of a sandbox once it has ended.
+type Summary struct {
+	// Wrote is false only if no command is known to have written to a disk.
+	Wrote bool
+	// OutOfMemory is set if the kernel killed a process for the memory limit.
+	OutOfMemory bool
+	// Changed has the Copies that commands changed, by path. The value is the
+	// new content of a single file.
+	Changed map[string]string
+}
+
+// Scope is which of a command's processes a signal goes to.
+type Scope = control.Op
+
+// The scopes.
+const (
+	ToProcess = control.SignalProcess
+	ToGroup   = control.SignalGroup
+	ToTree    = control.SignalTree
+)
