@@ -1,0 +1,5 @@
+//go:build !linux
+
+package guard
+
+func ordinaryDisk(string) bool { return false }
