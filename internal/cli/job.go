@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/terminal"
+)
+
+const (
+	// killAfter is how long a command has between SIGTERM and SIGKILL.
+	killAfter = time.Second
+	// linger is how long background processes may go on once the command has
+	// ended, to let the likes of tee finish.
+	linger = 100 * time.Millisecond
+)
+
+// job stands in for a sandboxed command towards the user's shell and terminal.
+type job struct {
+	relay   *terminal.Relay // nil without a terminal
+	timeout time.Duration
+
+	signals chan os.Signal
+	process *sandbox.Process
+	// wantsTerminal is set once the command has had the terminal.
+	wantsTerminal bool
+	timedOut      bool
+}
+
+// listen starts to catch signals, and closes the channel when it does. That
+// takes long enough to be worth doing while the sandbox is built.
+func (j *job) listen() <-chan struct{} {
+	j.signals = make(chan os.Signal, 16)
+	caught := []os.Signal{
+		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP,
+	}
+	if j.relay != nil {
+		caught = append(caught, syscall.SIGWINCH, syscall.SIGCONT)
+	}
+	listening := make(chan struct{})
+	go func() {
+		defer close(listening)
+		for _, sig := range caught {
+			// What nohup or a shell has ignored stays ignored, for the command too.
+			if !signal.Ignored(sig) {
+				signal.Notify(j.signals, sig)
+			}
+		}
+	}()
+	return listening
+}
+
+// run runs c, ends the sandbox, and returns the exit code.
+func (j *job) run(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) (code int, err error) {
+	c.Placement = sandbox.BackgroundJob
+	if j.relay != nil {
+		if c.Stdio, err = j.relay.Attach(box.Terminal()); err != nil {
+			return 0, err
+		}
+		defer j.relay.Close()
+		// Otherwise the kernel stops the command when it wants the terminal.
+		if j.relay.Interactive() && j.relay.Take() == nil {
+			c.Placement, j.wantsTerminal = sandbox.ForegroundJob, true
+		}
+	}
+	defer box.Close() //nolint:errcheck // the caller closes it again, for the result
+	select {
+	case sig := <-j.signals:
+		if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {
+			return exitSignalBase + int(sig.(syscall.Signal)), nil //nolint:forcetypeassert // always so on Unix
+		}
+	default:
+	}
+	if j.process, err = box.Start(ctx, c); err != nil {
+		return 0, err
+	}
+	j.attend()
+	status, err := j.process.Wait()
+	select {
+	case <-box.Idle():
+	case <-time.After(linger):
+	}
+	if status.Signaled() {
+		return exitSignalBase + int(status.Signal()), err
+	}
+	return status.ExitStatus(), err
+}
+
+// attend serves the command until it has ended.
+func (j *job) attend() {
+	var deadline <-chan time.Time
+	if j.timeout > 0 {
+		deadline = time.After(j.timeout)
+	}
+	var unread <-chan struct{}
+	var stops <-chan syscall.Signal
+	if j.relay != nil {
+		unread, stops = j.relay.Unread(), j.process.Stops()
+	}
+	for {
+		select {
+		case <-j.process.Done():
+			return
+		case sig := <-j.signals:
+			j.forward(sig.(syscall.Signal)) //nolint:forcetypeassert // always so on Unix
+		case <-unread:
+			j.giveTerminal()
+		case sig := <-stops:
+			if sig == syscall.SIGTTIN || sig == syscall.SIGTTOU {
+				j.giveTerminal()
+			} else {
+				j.suspend()
+			}
+		case <-deadline:
+			if j.timedOut {
+				j.process.Signal(sandbox.ToTree, syscall.SIGKILL)
+				return
+			}
+			j.timedOut, deadline = true, time.After(killAfter)
+			j.process.Signal(sandbox.ToTree, syscall.SIGTERM)
+			j.process.Signal(sandbox.ToTree, syscall.SIGCONT)
+		}
+	}
+}
+
+func (j *job) forward(sig syscall.Signal) {
+	switch {
+	case sig == syscall.SIGWINCH:
+		j.relay.Resize()
+	case sig == syscall.SIGCONT:
+		j.retakeTerminal()
+	case sig == syscall.SIGTSTP && j.relay == nil:
+		j.suspend()
+	case sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2:
+		j.process.Signal(sandbox.ToProcess, sig)
+	default:
+		j.process.Signal(sandbox.ToGroup, sig)
+		if sig != syscall.SIGTSTP {
+			j.process.Signal(sandbox.ToGroup, syscall.SIGCONT) // or a stopped command would not act on it
+		}
+	}
+}
+
+func (j *job) giveTerminal() {
+	if j.relay.Take() != nil {
+		j.process.Signal(sandbox.ToGroup, syscall.SIGHUP)
+	}
+	j.wantsTerminal = true
+	j.process.Foreground()
+	j.process.Signal(sandbox.ToGroup, syscall.SIGCONT)
+}
+
+func (j *job) retakeTerminal() {
+	if j.wantsTerminal && j.relay.InForeground() {
+		_ = j.relay.Take()
+	}
+}
+
+// suspend stops berth and the whole sandbox, which must not run on while nobody
+// keeps its time, and returns when the user's shell continues berth.
+func (j *job) suspend() {
+	j.process.Signal(sandbox.ToTree, syscall.SIGSTOP)
+	if j.relay == nil {
+		terminal.Suspend(false)
+	} else {
+		j.relay.Release()
+		terminal.Suspend(j.relay.Typed(syscall.SIGTSTP))
+		j.retakeTerminal()
+	}
+	j.process.Signal(sandbox.ToTree, syscall.SIGCONT)
+}
+
+// passOnInterrupt lets a Ctrl-C that ended the command end the script around
+// berth too, as it would have without the relay.
+func (j *job) passOnInterrupt(code int) {
+	if code == exitSignalBase+int(syscall.SIGINT) && j.wantsTerminal && j.relay.Typed(syscall.SIGINT) {
+		_ = syscall.Kill(0, syscall.SIGINT)
+	}
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/project"
+	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/terminal"
+)
+
+func runCommand() *cobra.Command {
+	request := project.Request{Notify: say}
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run one command in a fresh sandbox",
+		Long: `Run one command in a fresh sandbox.
+
+It can write the project and read the rest of the disk, except your credentials.
+It has no network. The exit code is the command's, or 124 timed out, 125 berth
+failed, 126 not executable, 127 not found, 128+n killed by signal n.`,
+		Example: `  berth run -- npm test
+  berth run --net host -- npm install
+  berth run --deny '**/.env' --write ../out --timeout 10m -- make
+  berth run -- bash`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if len(argv) == 0 {
+				return errors.New("no command to run; try `berth run -- make test`")
+			}
+			return run(cmd.Context(), request, argv, timeout)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	addPolicyFlags(flags, &request)
+	flags.Func("timeout", "kill the command after `DURATION`, such as 90s or 10m", func(text string) (err error) {
+		timeout, err = parseDuration(text)
+		return err
+	})
+	return cmd
+}
+
+// parseDuration takes a bare number as seconds, as timeout(1) does.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("want a duration such as 90s or 10m")
+	}
+	return d, nil
+}
+
+func run(ctx context.Context, request project.Request, argv []string, timeout time.Duration) error {
+	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
+	j := &job{relay: terminal.New(stdio), timeout: timeout}
+	request.Streams, request.Terminal = stdio[:], j.relay != nil
+	p, err := currentProject()
+	if err != nil {
+		return err
+	}
+	listening := j.listen()
+	session, err := p.Open(ctx, request)
+	if err != nil {
+		return err
+	}
+	if partial := session.Report().Partial(); partial != "" {
+		say(partial + "; see `berth doctor`")
+	}
+	<-listening
+	code, err := j.run(ctx, session.Sandbox, sandbox.Command{Argv: argv, Env: session.Env, Dir: p.Dir, Stdio: stdio})
+	summary, closeErr := session.Finish()
+	if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
+		return explainExec(failed, p, session)
+	}
+	if err == nil {
+		err = closeErr
+	}
+	switch {
+	case err != nil:
+		return err
+	case j.timedOut:
+		say("timed out after " + timeout.String())
+		code = exitTimedOut
+	case summary.OutOfMemory && code != 0:
+		say("a process was killed for using more than the memory limit; raise --memory")
+	}
+	j.passOnInterrupt(code)
+	return exitCode(code)
+}
+
+func explainExec(failed *sandbox.ExecError, p *project.Project, session *project.Session) error {
+	code, message := exitNotExecutable, failed.Error()
+	if errors.Is(failed, fs.ErrNotExist) || errors.Is(failed, syscall.ENOTDIR) {
+		code, message = exitNotFound, failed.Program+": command not found"
+	}
+	if path, err := exec.LookPath(failed.Program); err == nil {
+		if path = fspath.Resolve(fspath.From(p.Dir, path)).Path; !session.View.Readable(path) {
+			message = fmt.Sprintf("%s is hidden from the sandbox; allow it with --read", path)
+		} else if code == exitNotFound && strings.Contains(failed.Program, "/") {
+			message = failed.Program + ": its interpreter was not found"
+		}
+	}
+	say(message)
+	return exitCode(code)
+}

@@ -1,0 +1,102 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/berth-sh/berth/internal/fspath"
+)
+
+const maxFile = 1 << 20
+
+// keys says what each key of a file takes.
+var keys = []struct{ name, takes string }{
+	{"write", `a list of paths, such as ["../out"]`},
+	{"read", `a list of paths, such as ["~/.aws"]`},
+	{"deny", `a list of paths or patterns, such as ["**/.env"]`},
+	{"read_only", "true or false"},
+	{"env", `a list of variables, such as ["CI", "DEBUG=1"]`},
+	{"strict", "true or false"},
+	{"net", `"none" or "host"`},
+	{"memory", `a size of at least 1M, such as "2G"`},
+	{"pids", "a whole number above zero"},
+}
+
+// Load reads a file of settings. If there is none, the error is fs.ErrNotExist.
+func Load(path string) (Settings, error) {
+	data, err := fspath.ReadFile(path, maxFile)
+	if err != nil {
+		return Settings{}, err
+	}
+	return Parse(path, data)
+}
+
+// Parse decodes the file called name. Errors give the line.
+func Parse(name string, data []byte) (Settings, error) {
+	var s Settings
+	decoder := toml.NewDecoder(bytes.NewReader(toUTF8(data)))
+	err := decoder.DisallowUnknownFields().Decode(&s)
+	if err == nil {
+		return s, nil
+	}
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		first := unknown.Errors[0]
+		line, _ := first.Position()
+		return Settings{}, fmt.Errorf("%s: line %d: unknown key %q; %s", name, line, strings.Join(first.Key(), "."), keyHint(first.Key()))
+	}
+	bad, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return Settings{}, fmt.Errorf("%s: %w", name, err)
+	}
+	line, _ := bad.Position()
+	return Settings{}, fmt.Errorf("%s: line %d: %s", name, line, explain(bad))
+}
+
+func keyHint(key toml.Key) string {
+	var names []string
+	for _, k := range keys {
+		if len(key) > 0 && strings.ReplaceAll(key[0], "-", "_") == k.name && key[0] != k.name {
+			return "did you mean " + k.name + "?"
+		}
+		names = append(names, k.name)
+	}
+	return "the keys are " + strings.Join(names, ", ")
+}
+
+// explain keeps Go's type names out of a message about a value.
+func explain(bad *toml.DecodeError) string {
+	message := strings.TrimPrefix(bad.Error(), "toml: ")
+	if !strings.HasPrefix(message, "cannot ") && !strings.HasPrefix(message, "want ") {
+		return message
+	}
+	for _, k := range keys {
+		if key := bad.Key(); len(key) > 0 && strings.EqualFold(key[0], k.name) {
+			return k.name + " takes " + k.takes
+		}
+	}
+	return message
+}
+
+// toUTF8 undoes what editors on Windows do to a file.
+func toUTF8(data []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(data, []byte("\xff\xfe")):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte("\xfe\xff")):
+		order = binary.BigEndian
+	default:
+		return bytes.TrimPrefix(data, []byte("\ufeff"))
+	}
+	var units []uint16
+	for rest := data[2:]; len(rest) >= 2; rest = rest[2:] {
+		units = append(units, order.Uint16(rest))
+	}
+	return []byte(string(utf16.Decode(units)))
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
+)
+
+// Layer is the settings of one source.
+type Layer struct {
+	Settings
+	// File is where they come from. Empty means the command line.
+	File string
+	// Dir is where relative paths start, and Home is what "~" means.
+	Dir, Home string
+	// Optional lists the paths that need not exist.
+	Optional []string
+}
+
+// Choices are the user's settings, merged, with absolute paths.
+type Choices struct {
+	// Policy holds only what the user named.
+	policy.Policy
+	ReadOnly bool
+}
+
+// Merge combines layers, of which later ones take precedence. Lists add up,
+// but a path that a later layer names again is that layer's to decide, and
+// read_only drops the writable paths of earlier ones.
+func Merge(layers ...Layer) (Choices, error) {
+	var c Choices
+	var scalars Settings
+	for _, l := range layers {
+		rules, err := l.rules()
+		if err != nil {
+			return Choices{}, err
+		}
+		c.Rules = slices.DeleteFunc(c.Rules, func(old policy.Rule) bool {
+			return old.Access == policy.Write && isTrue(l.ReadOnly) ||
+				slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Path == old.Path && r.Glob == old.Glob })
+		})
+		c.Rules = append(c.Rules, rules...)
+		for _, entry := range l.Env {
+			if err := checkEnv(entry); err != nil {
+				name, _, _ := strings.Cut(entry, "=")
+				return Choices{}, l.errorAbout("env", name, err)
+			}
+		}
+		c.Env = append(c.Env, l.Env...)
+		scalars = scalars.under(l.Settings)
+	}
+	c.ReadOnly, c.Strict = isTrue(scalars.ReadOnly), isTrue(scalars.Strict)
+	c.Memory, c.Pids = scalars.Memory.Bytes, scalars.Pids.N
+	if scalars.Net.Host {
+		c.Network = policy.HostNetwork
+	}
+	return c, nil
+}
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+// under returns the single values of s, overridden by those of top.
+func (s Settings) under(top Settings) Settings {
+	return Settings{
+		ReadOnly: cmp.Or(top.ReadOnly, s.ReadOnly),
+		Strict:   cmp.Or(top.Strict, s.Strict),
+		Net:      cmp.Or(top.Net, s.Net),
+		Memory:   cmp.Or(top.Memory, s.Memory),
+		Pids:     cmp.Or(top.Pids, s.Pids),
+	}
+}
+
+func (l Layer) errorAbout(key, value string, err error) error {
+	if l.File == "" {
+		return fmt.Errorf("--%s %q: %w", key, value, err)
+	}
+	return fmt.Errorf("%s: %s %q: %w", l.File, key, value, err)
+}
+
+func (l Layer) rules() ([]policy.Rule, error) {
+	var rules []policy.Rule
+	for _, list := range []struct {
+		access policy.Access
+		paths  []string
+	}{{policy.Write, l.Write}, {policy.Read, l.Read}, {policy.Deny, l.Deny}} {
+		for _, written := range list.paths {
+			more, err := l.rulesFor(list.access, written)
+			if err != nil {
+				return nil, l.errorAbout(list.access.String(), written, err)
+			}
+			rules = append(rules, more...)
+		}
+	}
+	return rules, nil
+}
+
+func (l Layer) rulesFor(access policy.Access, written string) ([]policy.Rule, error) {
+	if written == "" || strings.ContainsRune(written, 0) {
+		return nil, errors.New("that is not a path")
+	}
+	rule := policy.Rule{Path: l.absolute(written), Access: access}
+	patterned := strings.ContainsAny(written, "*?[{")
+	if access == policy.Deny && patterned {
+		// Names such as "[id]" are also denied as they stand.
+		rule.IfMissing = policy.Skip
+		dir, rest := l.split(written)
+		glob := policy.Rule{Path: filepath.Join(view.QuoteGlob(dir), rest), Access: policy.Deny, Glob: true}
+		if doublestar.ValidatePattern(glob.Path) {
+			return []policy.Rule{rule, glob}, nil
+		}
+		if !fspath.Exists(rule.Path) {
+			return nil, errors.New("the pattern is malformed; put a backslash before a literal [ or {")
+		}
+	}
+	if slices.Contains(l.Optional, written) {
+		rule.IfMissing = policy.Skip
+		return []policy.Rule{rule}, nil
+	}
+	switch err := fspath.Resolve(rule.Path).Err; {
+	case err == nil:
+		return []policy.Rule{rule}, nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s: %w", rule.Path, err)
+	case access == policy.Deny:
+		return nil, fmt.Errorf("%s does not exist; to deny it only where it does, use a pattern such as %q", rule.Path, "**/"+filepath.Base(rule.Path))
+	case patterned:
+		return nil, fmt.Errorf("%s does not exist, and only deny takes patterns", rule.Path)
+	default:
+		return nil, fmt.Errorf("%s does not exist; create it or correct the path", rule.Path)
+	}
+}
+
+// split separates a written path from the directory that it starts in.
+func (l Layer) split(written string) (dir, rest string) {
+	switch {
+	case written == "~" || strings.HasPrefix(written, "~/"):
+		return l.Home, written[1:]
+	case filepath.IsAbs(written):
+		return "/", written
+	}
+	return l.Dir, written
+}
+
+func (l Layer) absolute(written string) string { return filepath.Join(l.split(written)) }

@@ -1,0 +1,195 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/state"
+	"github.com/berth-sh/berth/internal/view"
+)
+
+// Trust decides how far a project's file counts. An agent or a stranger may
+// have written it, so it can narrow access by itself but widen it only once the
+// user has agreed. A restriction, once seen, stays until the user agrees too.
+type Trust struct {
+	// StateDir is berth's directory for the project.
+	StateDir string
+	// Project is what the file says now, and User what it overrides.
+	Project, User Layer
+	// Hidden reports whether something else denies a real path in the project.
+	Hidden func(path string) bool
+}
+
+// accepted is what was last in force. It is stored as JSON.
+type accepted struct {
+	Version  int      `json:"version"`
+	Settings Settings `json:"settings"`
+	// Targets has the real location of each granted path, Go-quoted. A path
+	// that leads elsewhere now is a new grant.
+	Targets map[string]string `json:"targets,omitempty"`
+}
+
+const acceptedVersion = 1
+
+func (t Trust) path() string { return filepath.Join(t.StateDir, "trust.json") }
+
+// Review returns the layer that is in force, and describes each change that
+// awaits the user's trust.
+func (t Trust) Review() (inForce Layer, pending []string, err error) {
+	old, stored, err := t.load()
+	if err != nil {
+		return Layer{}, nil, err
+	}
+	inForce, pending = t.compare(old)
+	if _, err := Merge(inForce); err != nil {
+		return Layer{}, nil, err // a mistake must not be remembered
+	}
+	return inForce, pending, t.store(inForce.Settings, stored)
+}
+
+// Accept trusts the file as it is, and describes what that changes.
+func (t Trust) Accept() (changes []string, err error) {
+	if _, err := Merge(t.Project); err != nil {
+		return nil, err
+	}
+	old, stored, err := t.load()
+	if errors.Is(err, errDamaged) {
+		old, err = accepted{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, changes = t.compare(old)
+	return changes, t.store(t.Project.Settings, stored)
+}
+
+var errDamaged = errors.New("the record of what you trusted is damaged; review berth.toml and run `berth trust`")
+
+func (t Trust) load() (old accepted, stored []byte, err error) {
+	stored, err = fspath.ReadFile(t.path(), 16*maxFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return accepted{}, nil, nil
+	}
+	if err != nil {
+		return accepted{}, nil, err
+	}
+	if json.Unmarshal(stored, &old) != nil {
+		return accepted{}, stored, fmt.Errorf("%s: %w", t.path(), errDamaged)
+	}
+	if old.Version > acceptedVersion {
+		return accepted{}, nil, fmt.Errorf("%s was written by a newer berth; upgrade this one", t.path())
+	}
+	return old, stored, nil
+}
+
+func (t Trust) store(s Settings, stored []byte) error {
+	if stored == nil && s.empty() {
+		return nil
+	}
+	record := accepted{Version: acceptedVersion, Settings: s, Targets: map[string]string{}}
+	for _, written := range slices.Concat(s.Write, s.Read) {
+		record.Targets[written] = t.target(written)
+	}
+	data, err := json.Marshal(record)
+	if err != nil || bytes.Equal(data, stored) {
+		return err
+	}
+	return state.WriteFile(t.path(), data)
+}
+
+func (s Settings) empty() bool {
+	return len(s.Write)+len(s.Read)+len(s.Deny)+len(s.Env) == 0 && s.ReadOnly == nil && s.Strict == nil &&
+		s.Net == Net{} && s.Memory == Size{} && s.Pids == Count{}
+}
+
+func (t Trust) target(written string) string {
+	return strconv.Quote(fspath.Resolve(t.Project.absolute(written)).Path)
+}
+
+func (t Trust) compare(old accepted) (inForce Layer, pending []string) {
+	want, had := t.Project.Settings, old.Settings
+	inForce = t.Project
+	// allowed filters a list down to what is harmless or was accepted.
+	allowed := func(list []string, describe func(string) string, ok func(string) bool) []string {
+		return slices.DeleteFunc(slices.Clone(list), func(entry string) bool {
+			if ok(entry) {
+				return false
+			}
+			pending = append(pending, describe(entry))
+			return true
+		})
+	}
+	granted := func(list []string, written string) bool {
+		return slices.Contains(list, written) && old.Targets[written] == t.target(written)
+	}
+	inForce.Write = allowed(want.Write, func(p string) string { return "write " + t.target(p) },
+		func(p string) bool { return granted(had.Write, p) })
+	inForce.Read = allowed(want.Read, func(p string) string { return "read " + t.target(p) },
+		func(p string) bool { return granted(had.Read, p) || t.narrows(p, had) })
+	inForce.Env = allowed(want.Env, func(e string) string { return "pass the variable " + strconv.Quote(e) },
+		func(e string) bool { return strings.Contains(e, "=") || slices.Contains(had.Env, e) })
+
+	keep := func(list *[]string, written, change string) {
+		if !slices.Contains(*list, written) {
+			*list, inForce.Optional = append(slices.Clip(*list), written), append(inForce.Optional, written)
+			pending = append(pending, change+strconv.Quote(written))
+		}
+	}
+	for _, written := range had.Deny {
+		keep(&inForce.Deny, written, "stop denying ")
+	}
+	for _, written := range had.Read {
+		if t.narrows(written, had) {
+			keep(&inForce.Read, written, "stop keeping read-only ")
+		}
+	}
+	return inForce, append(pending, t.compareScalars(&inForce.Settings, had)...)
+}
+
+// compareScalars puts back each single value that want has loosened.
+func (t Trust) compareScalars(want *Settings, had Settings) (pending []string) {
+	before, after := t.User.under(had), t.User.under(*want)
+	looser := func(before, after int64) bool { return before != 0 && (after == 0 || after > before) }
+	if isTrue(before.ReadOnly) && !isTrue(after.ReadOnly) {
+		want.ReadOnly, pending = had.ReadOnly, append(pending, "stop being read-only")
+	}
+	if isTrue(before.Strict) && !isTrue(after.Strict) {
+		want.Strict, pending = had.Strict, append(pending, "stop being strict")
+	}
+	if !before.Net.Host && after.Net.Host {
+		want.Net, pending = had.Net, append(pending, "use the host's network")
+	} else if want.Net.Host && !had.Net.Host {
+		want.Net = Net{} // the user's own choice, which must not be recorded as trust
+	}
+	if looser(before.Memory.Bytes, after.Memory.Bytes) {
+		want.Memory, pending = had.Memory, append(pending, "raise the memory limit")
+	}
+	if looser(int64(before.Pids.N), int64(after.Pids.N)) {
+		want.Pids, pending = had.Pids, append(pending, "raise the process limit")
+	}
+	return pending
+}
+
+// narrows reports whether reading a path only takes away the right to write it.
+func (t Trust) narrows(written string, had Settings) bool {
+	path := t.Project.absolute(written)
+	if loc := fspath.Resolve(path); len(loc.Links) > 0 || !fspath.Within(path, t.Project.Dir) {
+		return false
+	}
+	covers := func(denied string) bool {
+		dir, rest := t.Project.split(denied)
+		return fspath.Within(path, fspath.Resolve(filepath.Join(dir, rest)).Path) ||
+			doublestar.MatchUnvalidated(filepath.Join(view.QuoteGlob(dir), rest, "**"), path)
+	}
+	return !slices.ContainsFunc(slices.Concat(t.User.Deny, t.Project.Deny, had.Deny), covers) && !t.Hidden(path)
+}

@@ -1,0 +1,124 @@
+package project
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/berth-sh/berth/internal/config"
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/guard"
+	"github.com/berth-sh/berth/internal/state"
+	"github.com/berth-sh/berth/policy"
+)
+
+// privateDirs are empty in a sandbox, and end with it.
+var privateDirs = []string{"/tmp", "/var/tmp", "/dev/shm"}
+
+// policy puts the user's choices on top of the default policy. It returns the
+// survey of what is guarded.
+func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *guard.Survey, error) {
+	full := choices.Policy
+	add := func(access policy.Access, path string) {
+		full.Rules = append(full.Rules, policy.Rule{Path: path, Access: access, IfMissing: policy.Skip, Default: true})
+	}
+	workspaces := namedWorkspaces(choices)
+	projectAccess := policy.Write
+	switch {
+	case fspath.WithinAny(p.Root, workspaces):
+	case choices.ReadOnly:
+		projectAccess = policy.Read
+	case p.holdsHome(p.Root):
+		return policy.Policy{}, nil, fmt.Errorf(
+			"%s is too wide to be writable by default: run berth in a project, or pass --write %[1]s or --read-only", p.Root)
+	}
+	add(policy.Read, "/")
+	add(projectAccess, p.Root)
+	if projectAccess == policy.Write {
+		workspaces = append(workspaces, p.Root)
+	}
+	if gitDir := p.outsideGitDir(r); gitDir != "" {
+		add(projectAccess, gitDir)
+	}
+	for _, dir := range privateDirs {
+		if dir != p.Root {
+			add(policy.Private, dir)
+		}
+	}
+	if home := fspath.Resolve(p.home).Path; fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
+		add(policy.Read, home)
+	}
+	for _, path := range p.hiddenPaths() {
+		add(policy.Deny, path)
+	}
+	// fnm puts the current version of Node here.
+	add(policy.Read, filepath.Join(state.EnvDir("XDG_RUNTIME_DIR", runtimeDir(), ""), "fnm_multishells"))
+
+	survey := p.survey(workspaces, r)
+	for _, item := range survey.Items {
+		full.Guarded = append(full.Guarded, item.Path)
+	}
+	return full, survey, nil
+}
+
+// namedWorkspaces returns the real paths of the directories named as writable.
+func namedWorkspaces(choices config.Choices) []string {
+	var dirs []string
+	for _, rule := range choices.Rules {
+		if rule.Access != policy.Write {
+			continue
+		}
+		if loc := fspath.Resolve(rule.Path); loc.Dir && !fspath.Within(loc.Path, "/dev") {
+			dirs = append(dirs, loc.Path)
+		}
+	}
+	return dirs
+}
+
+// covered reports whether a rule inside a private directory decides path.
+func covered(path string, rules []policy.Rule) bool {
+	return slices.ContainsFunc(rules, func(r policy.Rule) bool {
+		return r.Access != policy.Private && fspath.Within(path, r.Path) && fspath.WithinAny(r.Path, privateDirs)
+	})
+}
+
+// outsideGitDir returns the directory beyond the project that a commit writes:
+// the main repository of a linked worktree, or a submodule's own.
+func (p *Project) outsideGitDir(r Request) string {
+	repo := p.repo
+	switch {
+	case repo.GitDir == "" || fspath.Within(repo.GitDir, p.Root):
+		return ""
+	case repo.Claims():
+		return repo.CommonDir
+	}
+	r.Notify(fmt.Sprintf("%s/.git points to %s, which does not point back, so it is not writable; if it is this project's, pass --write for it",
+		p.Root, repo.CommonDir))
+	return ""
+}
+
+func (p *Project) survey(workspaces []string, r Request) *guard.Survey {
+	s := &guard.Survey{Home: fspath.Resolve(p.home).Path, StateDir: p.StateDir}
+	s.ReadUserConfig(p.userGitConfigs()...)
+	for _, dir := range workspaces {
+		s.AddWorkspace(dir)
+	}
+	if slices.ContainsFunc(workspaces, func(dir string) bool { return p.holdsHome(dir) || dir == filepath.Join(s.Home, ".config") }) {
+		for _, name := range startupFiles {
+			s.Add(filepath.Join(p.home, name))
+		}
+	}
+	s.Add(p.dirs.Config)
+	if r.PolicyFile != "" {
+		s.Add(fspath.From(p.Dir, r.PolicyFile))
+	}
+	return s
+}
+
+func (p *Project) userGitConfigs() []string {
+	if path := os.Getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(path) {
+		return []string{path}
+	}
+	return []string{filepath.Join(state.EnvDir("XDG_CONFIG_HOME", p.home, ".config"), "git/config"), filepath.Join(p.home, ".gitconfig")}
+}

@@ -1,0 +1,119 @@
+package project
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/gitmeta"
+	"github.com/berth-sh/berth/internal/guard"
+	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
+)
+
+// gitCopies returns private copies of what git and hook installers expect to be
+// able to write. They then succeed, and the host's files stay as they are.
+func (p *Project) gitCopies(v *view.View, survey *guard.Survey) []sandbox.Copy {
+	var copies []sandbox.Copy
+	configs := p.userGitConfigs()
+	if p.repo.CommonDir != "" && v.At(p.repo.CommonDir+"/config").Guard {
+		configs = append(configs, p.repo.CommonDir+"/config")
+	}
+	for _, path := range configs {
+		loc := fspath.Resolve(path)
+		if e := v.At(loc.Path); e.Access != policy.Read || e.Named && e.Path == loc.Path {
+			continue
+		}
+		if data, err := fspath.ReadFile(loc.Path, gitmeta.MaxConfig); err == nil {
+			// Git replaces the file by renaming. Anything else should see it as read-only.
+			copies = append(copies, sandbox.Copy{Path: loc.Path, Files: []sandbox.File{{Name: "config", Mode: 0o444, Data: string(data)}}})
+		}
+	}
+	for _, dir := range survey.Generated {
+		if loc := fspath.Resolve(dir); loc.Dir && v.At(loc.Path).Guard && len(v.Below(loc.Path)) == 0 {
+			copies = append(copies, sandbox.Copy{Path: loc.Path, Dir: true, Files: readSmallFiles(loc.Path)})
+		}
+	}
+	return copies
+}
+
+func readSmallFiles(dir string) []sandbox.File {
+	var files []sandbox.File
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries[:min(len(entries), 256)] {
+		info, err := e.Info()
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if data, err := fspath.ReadFile(filepath.Join(dir, e.Name()), 64<<10); err == nil {
+			files = append(files, sandbox.File{Name: e.Name(), Mode: uint32(info.Mode().Perm()), Data: string(data)})
+		}
+	}
+	return files
+}
+
+// unsaved tells the user about a copy that the command changed.
+func unsaved(c sandbox.Copy, content string) string {
+	if c.Dir || c.Files[0].Name != "config" {
+		return fmt.Sprintf("changes to %s were not saved: the sandbox has only a copy of it", c.Path)
+	}
+	before, _ := gitmeta.ParseConfig(c.Files[0].Data)
+	after, _ := gitmeta.ParseConfig(content)
+	var keys []string
+	for _, s := range slices.Concat(before, after) {
+		if !slices.Contains(before, s) || !slices.Contains(after, s) {
+			keys = append(keys, s.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("git config not saved (%s): %s is read-only in the sandbox, since it can make git run programs on this host; set these outside berth",
+		guard.ListKeys(keys), c.Path)
+}
+
+// withGitSettings adds to env the settings that keep git working in a sandbox.
+func (p *Project) withGitSettings(env []string, v *view.View, user gitmeta.Config) []string {
+	config := user
+	if p.repo.CommonDir != "" {
+		config = slices.Concat(user, gitmeta.ReadConfig(p.repo.CommonDir+"/config"))
+	}
+	// A gc in the background would be killed halfway when the command ends.
+	settings := []string{"gc.autoDetach=false", "maintenance.autoDetach=false"}
+	if mode, _ := config.Get("push.default"); mode == "" || mode == "simple" {
+		settings = append(settings, "push.default=current") // since no upstream is saved
+	}
+	if !p.signerInReach(v, config) {
+		settings = append(settings, "commit.gpgSign=false", "tag.gpgSign=false", "tag.forceSignAnnotated=false", "push.gpgSign=false")
+	}
+	count := 0
+	if i := slices.IndexFunc(env, func(e string) bool { return strings.HasPrefix(e, "GIT_CONFIG_COUNT=") }); i >= 0 {
+		count, _ = strconv.Atoi(strings.TrimPrefix(env[i], "GIT_CONFIG_COUNT="))
+		env = slices.Delete(env, i, i+1)
+	}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		n := strconv.Itoa(count)
+		env, count = append(env, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"="+value), count+1
+	}
+	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(count))
+}
+
+func (p *Project) signerInReach(v *view.View, config gitmeta.Config) bool {
+	if format, _ := config.Get("gpg.format"); format != "ssh" {
+		loc := fspath.Resolve(filepath.Join(p.home, ".gnupg"))
+		e := v.At(loc.Path)
+		return loc.Dir && e.Named && e.Access == policy.Write
+	}
+	key, _ := config.Get("user.signingkey")
+	if rest, ok := strings.CutPrefix(key, "~/"); ok {
+		key = filepath.Join(p.home, rest)
+	}
+	loc := fspath.Resolve(fspath.From(p.Root, strings.TrimSuffix(key, ".pub")))
+	return loc.Err == nil && !loc.Dir && v.Readable(loc.Path)
+}

@@ -1,0 +1,120 @@
+package project
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/berth-sh/berth/internal/config"
+	"github.com/berth-sh/berth/internal/guard"
+	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/toolcache"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
+)
+
+// Request is what a caller adds to the project's settings.
+type Request struct {
+	Flags config.Settings
+	// PolicyFile ranks between the flags and the project's own file.
+	PolicyFile string
+
+	// Streams and Terminal are as in [sandbox.Options].
+	Streams  []*os.File
+	Terminal bool
+
+	// Notify gets each line that the user should see. It may quote file names
+	// that an agent chose.
+	Notify func(string)
+}
+
+// Session is a sandbox over a project.
+type Session struct {
+	*sandbox.Sandbox
+	// Env is the environment for its commands.
+	Env []string
+	// View is what they can reach.
+	View *view.View
+
+	project *Project
+	policy  policy.Policy
+	survey  *guard.Survey
+	notify  func(string)
+	caches  *toolcache.Caches
+	copies  []sandbox.Copy
+	watch   *guard.Watch
+}
+
+// Open builds the project's sandbox.
+func (p *Project) Open(ctx context.Context, r Request) (*Session, error) {
+	for _, notice := range guard.Recover(p.StateDir) {
+		r.Notify(notice)
+	}
+	choices, err := p.choices(r)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{project: p, notify: r.Notify}
+	if s.policy, s.survey, err = p.policy(choices, r); err != nil {
+		return nil, err
+	}
+	s.Sandbox, err = sandbox.Open(ctx, s.policy, sandbox.Options{
+		Tainted: []string{p.Root}, Streams: r.Streams, Terminal: r.Terminal, Furnish: s.furnish,
+	})
+	if err != nil {
+		s.abandon()
+		return nil, err
+	}
+	return s, nil
+}
+
+// furnish prepares what depends on the tier.
+func (s *Session) furnish(site sandbox.Site) (_ sandbox.Furnishing, err error) {
+	s.abandon()
+	p, sealing := s.project, site.Tier == sandbox.Namespaces
+	s.caches, err = toolcache.Prepare(toolcache.Request{
+		Home: p.home, Project: p.Root, StateDir: p.StateDir, Offline: s.policy.Network == policy.NoNetwork, Site: site,
+	})
+	if err != nil {
+		return sandbox.Furnishing{}, err
+	}
+	if s.watch, err = guard.Begin(s.survey, site.View, sealing); err != nil {
+		return sandbox.Furnishing{}, err
+	}
+	furnishing := s.caches.Furnishing
+	if sealing {
+		furnishing.Copies = append(furnishing.Copies, p.gitCopies(site.View, s.survey)...)
+	}
+	env := policy.Policy{Env: slices.Concat(p.defaultEnv(s.policy.Network), s.caches.Env, s.policy.Env)}.Environ(os.Environ())
+	s.Env, s.View, s.copies = p.withGitSettings(env, site.View, s.survey.UserConfig), site.View, furnishing.Copies
+	return furnishing, nil
+}
+
+// abandon undoes furnish for a sandbox in which nothing has run.
+func (s *Session) abandon() {
+	if s.caches != nil {
+		s.caches.Release()
+	}
+	if s.watch != nil {
+		s.watch.Cancel()
+	}
+	s.caches, s.watch = nil, nil
+}
+
+// Finish ends the sandbox, then checks the workspace and tells the user what it
+// found. It must be called once.
+func (s *Session) Finish() (sandbox.Summary, error) {
+	summary, err := s.Close()
+	s.caches.Release()
+	for _, c := range s.copies {
+		if content, changed := summary.Changed[c.Path]; changed {
+			if notice := unsaved(c, content); notice != "" {
+				s.notify(notice)
+			}
+		}
+	}
+	for _, notice := range s.watch.End(summary.Wrote) {
+		s.notify(notice)
+	}
+	return summary, err
+}

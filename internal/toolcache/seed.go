@@ -1,0 +1,136 @@
+package toolcache
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/state"
+)
+
+// seeding is the context of a tool's seed function. A seed that fails costs
+// only a download, so errors are dropped.
+type seeding struct {
+	*Caches
+	root *os.Root
+	name string
+	host string
+}
+
+// link makes path in the private cache lead to the same in the host's, if that
+// exists. The sandbox's rules decide what can be read through it.
+func (s seeding) link(path string) {
+	target, name := filepath.Join(s.host, path), filepath.Join(s.name, path)
+	if _, err := s.root.Lstat(name); err != nil && fspath.Exists(target) {
+		_ = s.root.MkdirAll(filepath.Dir(name), 0o755)
+		_ = s.root.Symlink(target, name)
+	}
+}
+
+// seedBrowsers shows the large downloads that tools keep in ~/.cache.
+func seedBrowsers(s seeding) string {
+	for _, dir := range []string{"ms-playwright", "puppeteer/chrome", "puppeteer/chrome-headless-shell", "Cypress", "node-gyp", "pypoetry/virtualenvs"} {
+		names, _ := fspath.Names(filepath.Join(s.host, dir))
+		for _, name := range names {
+			if !strings.HasPrefix(name, ".") {
+				s.link(filepath.Join(dir, name))
+			}
+		}
+	}
+	return s.name
+}
+
+// seedGo makes the host's module cache the first proxy.
+func seedGo(below string, goEnv func(string) string) func(seeding) string {
+	return func(s seeding) string {
+		downloads := filepath.Join(s.host, below, "cache/download")
+		if !fspath.IsDir(downloads) {
+			return s.name
+		}
+		next := cmp.Or(goEnv("GOPROXY"), "https://proxy.golang.org,direct")
+		if s.request.Offline || HoldsPassword(next) {
+			next = "off"
+			s.set("GONOPROXY", "none") // or private modules would pass the proxy by
+		}
+		path := strings.NewReplacer(",", "%2C", "|", "%7C").Replace((&url.URL{Path: downloads}).EscapedPath())
+		s.set("GOPROXY", "file://"+path+","+next)
+		return s.name
+	}
+}
+
+// seedCargo shows the host's downloads when there is no network, since cargo
+// cannot add to them. With one, it gets a home where it can.
+func seedCargo(s seeding) string {
+	if s.request.Offline {
+		s.name += "-offline"
+		for _, path := range []string{"registry/index", "registry/cache", "git/db"} {
+			s.link(path)
+		}
+	}
+	s.link("config.toml")
+	return s.name
+}
+
+func seedGradle(s seeding) string {
+	if caches := filepath.Join(s.host, "caches"); fspath.IsDir(caches + "/modules-2") {
+		s.set("GRADLE_RO_DEP_CACHE", caches)
+	}
+	return s.name
+}
+
+func seedMaven(s seeding) string {
+	// Maven splits this variable at spaces. It reads the tail from version 3.9.
+	if !strings.ContainsAny(s.private+s.host, " \t") {
+		s.set("MAVEN_OPTS", fmt.Sprintf("-Dmaven.repo.local=%s/%s -Dmaven.repo.local.tail=%s/repository", s.private, s.name, s.host))
+	}
+	return s.name
+}
+
+const maxLockfile = 256 << 20
+
+// seedNpm links the tarballs that the project's lockfile names, which npm finds
+// by their hashes alone. It works anew when either side has changed.
+func seedNpm(s seeding) string {
+	lockfile := filepath.Join(s.request.Project, "package-lock.json")
+	version := func(path string) string {
+		info, err := os.Stat(path)
+		if err != nil {
+			return ""
+		}
+		return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
+	}
+	if version(lockfile) == "" {
+		return s.name
+	}
+	// npm makes every download in this directory first.
+	now, marker := version(lockfile)+" "+version(s.host+"/_cacache/tmp"), filepath.Join(s.request.StateDir, "npm-seeded")
+	if last, _ := fspath.ReadFile(marker, 1<<10); string(last) == now && s.has("_cacache/content-v2") {
+		return s.name
+	}
+	data, _ := fspath.ReadFile(lockfile, maxLockfile)
+	for word := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '"' || r == ' ' }) {
+		algorithm, encoded, _ := strings.Cut(word, "-")
+		if algorithm != "sha512" && algorithm != "sha1" {
+			continue
+		}
+		if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(sum) >= 20 {
+			name := hex.EncodeToString(sum)
+			s.link(filepath.Join("_cacache/content-v2", algorithm, name[:2], name[2:4], name[4:]))
+		}
+	}
+	_ = s.root.MkdirAll(filepath.Join(s.name, "_cacache/content-v2"), 0o755)
+	_ = state.WriteFile(marker, []byte(now))
+	return s.name
+}
+
+func (s seeding) has(path string) bool {
+	info, err := s.root.Lstat(filepath.Join(s.name, path))
+	return err == nil && info.Mode().Type() == fs.ModeDir
+}

@@ -1,0 +1,147 @@
+// Package toolcache gives the tools in a sandbox caches that last from run to
+// run, belong to one project, and never change the host's.
+//
+// Where it can, it lays an overlay over the host's cache, so the tool finds all
+// that it has downloaded, in the usual place. Elsewhere it points the tool at a
+// private directory, and shows it the host's downloads in the tool's own way.
+package toolcache
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/state"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
+)
+
+// Request says whose caches are wanted.
+type Request struct {
+	Home string
+	// Project is the project's root, and StateDir berth's directory for it.
+	Project, StateDir string
+	Offline           bool
+	Site              sandbox.Site
+}
+
+// Caches are what a sandbox needs for its caches.
+type Caches struct {
+	sandbox.Furnishing
+	// Env points tools at them.
+	Env []string
+
+	request Request
+	// private is the directory that the sandbox can write.
+	private string
+	slot    *os.File
+}
+
+// Prepare sets up the caches for one sandbox. Release them when it has ended.
+func Prepare(r Request) (*Caches, error) {
+	c := &Caches{request: r, private: filepath.Join(r.StateDir, "cache")}
+	if err := os.MkdirAll(c.private, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the project's cache: %w", err)
+	}
+	c.Grants = append(c.Grants, view.Entry{Path: c.private, Access: policy.Write, Dir: true})
+	npmrc := readNpmrc(r.Home)
+	for _, t := range tools(r.Home, npmrc) {
+		if err := c.provide(t); err != nil {
+			c.Release()
+			return nil, fmt.Errorf("cannot prepare the %s cache: %w", t.name, err)
+		}
+	}
+	c.provideNpmrc(npmrc)
+	return c, nil
+}
+
+// Release lets another sandbox use the overlays.
+func (c *Caches) Release() {
+	if c.slot != nil {
+		state.Unlock(c.slot)
+		c.slot = nil
+	}
+}
+
+func (c *Caches) set(name, value string) { c.Env = append(c.Env, name+"="+value) }
+
+func (c *Caches) provide(t tool) error {
+	v := c.request.Site.View
+	host := fspath.Location{Err: os.ErrNotExist}
+	if t.host != "" {
+		host = fspath.Resolve(t.host)
+	}
+	access := v.At(host.Path).Access
+	overlaid := slices.ContainsFunc(c.Overlays, func(o sandbox.Overlay) bool { return fspath.Within(host.Path, o.Path) })
+	usable := host.Dir && (access == policy.Read || access == policy.Private)
+	switch {
+	case access == policy.Write || overlaid:
+	case usable && c.canOverlay(host.Path):
+		store, err := c.store(t.name)
+		if err != nil {
+			return err
+		}
+		c.Overlays = append(c.Overlays, sandbox.Overlay{Path: host.Path, Store: store})
+	default:
+		c.redirect(t, host.Path, usable)
+		return nil
+	}
+	if t.moved {
+		c.set(t.variable, host.Path)
+	}
+	return nil
+}
+
+func (c *Caches) canOverlay(dir string) bool {
+	return c.request.Site.Overlays && !fspath.Within(c.request.StateDir, dir) && !fspath.Within(c.request.Home, dir) &&
+		!slices.ContainsFunc(c.Overlays, func(o sandbox.Overlay) bool { return fspath.Within(o.Path, dir) }) &&
+		!slices.ContainsFunc(c.request.Site.View.Below(dir), func(e view.Entry) bool { return e.Access != policy.Deny })
+}
+
+// redirect points a tool at a private directory.
+func (c *Caches) redirect(t tool, host string, usable bool) {
+	dir := filepath.Join(c.private, t.name)
+	if usable && t.seed != nil {
+		if c.request.Site.View.At(host).Access == policy.Private {
+			c.Grants = append(c.Grants, view.Entry{Path: host, Access: policy.Read, Dir: true})
+		}
+		// The directory is the sandbox's, so links in it must lead nowhere else.
+		if root, err := os.OpenRoot(c.private); err == nil {
+			dir = filepath.Join(c.private, t.seed(seeding{c, root, t.name, host}))
+			_ = root.Close()
+		}
+	}
+	if t.variable != "" {
+		c.set(t.variable, dir)
+	}
+}
+
+// maxSlots bounds the sandboxes that one project can have at once.
+const maxSlots = 4096
+
+// store returns the directory for an overlay's changes. Two overlays on one
+// would corrupt it, so each running sandbox locks a numbered set of its own.
+func (c *Caches) store(name string) (string, error) {
+	overlays := filepath.Join(c.request.StateDir, "overlays")
+	for n := 0; c.slot == nil; n++ {
+		dir := filepath.Join(overlays, strconv.Itoa(n))
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return "", err
+		}
+		slot, err := state.TryLock(filepath.Join(dir, "lock"), os.O_CREATE)
+		if errors.Is(err, state.ErrLocked) && n < maxSlots {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		c.slot, c.Hold = slot, append(c.Hold, slot)
+	}
+	dir := filepath.Join(filepath.Dir(c.slot.Name()), name)
+	return dir, errors.Join(os.MkdirAll(dir+"/upper", 0o755), os.MkdirAll(dir+"/work", 0o700))
+}
