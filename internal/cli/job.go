@@ -67,7 +67,7 @@ func (j *job) run(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) 
 			c.Placement, j.wantsTerminal = sandbox.ForegroundJob, true
 		}
 	}
-	defer box.Close() //nolint:errcheck // the caller closes it again, for the result
+	defer box.Stop() //nolint:errcheck // the caller stops it again, for the result
 	select {
 	case sig := <-j.signals:
 		if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {

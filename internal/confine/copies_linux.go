@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/control"
-	"github.com/berth-sh/berth/internal/landlock"
 )
 
 // writeCopy puts the files of a Copy in the stage. A single file is shown
@@ -41,42 +40,4 @@ func copySource(m control.Mount) string {
 		return copiesDir + "/" + m.Name
 	}
 	return "link." + m.Name
-}
-
-// overlay returns a mount that shows the host's tree at m.Path and keeps all
-// changes in the directory m.Name. A layer of whiteouts between the two leaves
-// out m.Files, even those that the host makes later.
-func (fs *fileSystem) overlay(m control.Mount, stageName string) (int, error) {
-	var opened []int
-	defer func() { control.CloseAll(opened) }()
-	var failed error
-	open := func(dirfd int, path string) string {
-		fd, err := landlock.Pin(dirfd, path)
-		if err != nil {
-			failed = err
-			return ""
-		}
-		opened = append(opened, fd)
-		return fdPath(fd)
-	}
-	lower := open(unix.AT_FDCWD, m.Path)
-	for _, f := range m.Files {
-		name := stageName + "/" + f.Name
-		makeParents(fs.stage, name)
-		if err := unix.Mknodat(fs.stage, name, unix.S_IFCHR, 0); err != nil {
-			return -1, os.NewSyscallError("whiteout", err)
-		}
-	}
-	if len(m.Files) > 0 {
-		lower = open(fs.stage, stageName) + ":" + lower
-	}
-	upper, work := open(unix.AT_FDCWD, m.Name+"/upper"), open(unix.AT_FDCWD, m.Name+"/work")
-	if failed != nil {
-		return -1, failed
-	}
-	// Without volatile, unmounting syncs the host's whole file system. With it,
-	// the kernel leaves a marker that would refuse the next mount.
-	marker := work + "/work/incompat/volatile"
-	_, _ = unix.Unlink(marker+"/dirty"), unix.Rmdir(marker)
-	return newMount("overlay", inert, "lowerdir="+lower, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off")
 }

@@ -27,6 +27,8 @@ type fileSystem struct {
 	copies int
 	// devices are detached mounts, on their way from the host's /dev to ours.
 	devices map[string]int
+	// overlays are the shared ones, by base, or -1 where that failed.
+	overlays map[string]int
 
 	repairing sync.Mutex
 }
@@ -44,7 +46,7 @@ const stagePoint = "/proc/fs"
 
 func buildFileSystem(plan *control.Plan, rules landlock.Ruleset) (*fileSystem, error) {
 	defer unix.Umask(unix.Umask(0))
-	fs := &fileSystem{plan: plan, rules: rules}
+	fs := &fileSystem{plan: plan, rules: rules, overlays: map[string]int{}}
 	proc, err := fs.begin()
 	if err != nil {
 		return nil, fault(control.FaultHost, err)
@@ -139,7 +141,7 @@ func (fs *fileSystem) prepare(i, proc int) (mount int, err error) {
 		mount, err = fs.stageDir(name, 0o777|unix.S_ISVTX)
 		access = landlock.Write
 	case control.Overlay:
-		mount, err = fs.overlay(m, name)
+		mount, err = fs.overlay(i)
 		access, err = landlock.Write, fault(control.FaultOverlay, err)
 	case control.Proc:
 		mount, access = proc, landlock.Read|landlock.WriteFile

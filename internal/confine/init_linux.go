@@ -41,6 +41,7 @@ func run(conn *control.Conn) int {
 	handed, err := s.setUp(fds)
 	if err != nil {
 		_ = conn.Send(failure(control.Ready, err))
+		s.cleanUp()
 		return 1
 	}
 	if conn.Send(&control.Event{Kind: control.Ready}, handed...) == nil {
@@ -52,6 +53,11 @@ func run(conn *control.Conn) int {
 
 // setUp builds the sandbox and returns the descriptors that Ready carries.
 func (s *supervisor) setUp(fds []int) (handed []int, err error) {
+	if s.plan.Namespaces {
+		if err := mapIDs(s.plan.UID, s.plan.GID); err != nil {
+			return nil, fault(control.FaultHost, err)
+		}
+	}
 	if err := s.protectSelf(); err != nil {
 		return nil, err
 	}
@@ -82,10 +88,31 @@ func (s *supervisor) setUp(fds []int) (handed []int, err error) {
 	if s.files != nil {
 		handed = append(handed, s.files.copies)
 	}
+	var seal control.Request
+	if _, err := s.conn.Receive(&seal); err != nil || seal.Op != control.Seal {
+		return nil, errors.New("berth did not finish the plan")
+	}
 	if rules.Version > 0 {
 		err = s.spawner.do(rules.RestrictThread)
 	}
 	return handed, err
+}
+
+// mapIDs gives the caller's user and group their own numbers in the namespace.
+func mapIDs(uid, gid int) error {
+	same := func(id int) string { return strconv.Itoa(id) + " " + strconv.Itoa(id) + " 1" }
+	for _, file := range [...][2]string{{"setgroups", "deny"}, {"gid_map", same(gid)}, {"uid_map", same(uid)}} {
+		path := "/proc/self/" + file[0]
+		fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if err == nil {
+			_, err = unix.Write(fd, []byte(file[1]))
+			_ = unix.Close(fd)
+		}
+		if err != nil {
+			return &os.PathError{Op: "write", Path: path, Err: err}
+		}
+	}
+	return nil
 }
 
 // protectSelf keeps commands from using the init, and keeps it alive to clean

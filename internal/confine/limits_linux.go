@@ -76,7 +76,6 @@ func lower(pid, resource int, to uint64) error {
 	return os.NewSyscallError("prlimit", unix.Prlimit(pid, resource, &limit, nil))
 }
 
-// release removes the cgroups, which berth cannot do if it was killed.
 func (l limits) release() {
 	for _, g := range l.groups {
 		_ = unix.Unlinkat(g.parent, g.name, unix.AT_REMOVEDIR)

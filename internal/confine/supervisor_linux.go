@@ -190,11 +190,17 @@ func (s *supervisor) shutDown() {
 		s.killAll()
 		time.Sleep(pause)
 	}
+	s.cleanUp()
+	var usage unix.Rusage
+	err := unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
+	_ = s.conn.Send(&control.Event{Kind: control.Closed, Wrote: err != nil || usage.Oublock > 0})
+}
+
+// cleanUp removes what berth made for the sandbox, which it cannot do itself if
+// it was killed.
+func (s *supervisor) cleanUp() {
 	s.limits.release()
 	if s.plan.TempDir != "" {
 		_ = fspath.RemoveTree(s.plan.TempDir)
 	}
-	var usage unix.Rusage
-	err := unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
-	_ = s.conn.Send(&control.Event{Kind: control.Closed, Wrote: err != nil || usage.Oublock > 0})
 }

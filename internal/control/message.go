@@ -11,8 +11,10 @@ type Op uint8
 
 // The operations. Closing the socket for writing ends the sandbox.
 const (
+	// Seal says that the Landlock ruleset is complete. It follows the Plan.
+	Seal Op = iota
 	// Start runs Argv with three descriptors, and is answered by Started.
-	Start Op = iota
+	Start
 	// SignalProcess sends Signal to the command's own process.
 	SignalProcess
 	// SignalGroup sends Signal to its process group.
@@ -62,7 +64,7 @@ type Kind uint8
 
 // The kinds of event.
 const (
-	// Ready answers the Plan. It carries the terminal's two ends if one was
+	// Ready answers the Plan and Seal. It carries the terminal's two ends if one was
 	// asked for, then CopiesDir if there are namespaces.
 	Ready Kind = iota
 	// Started answers Start.

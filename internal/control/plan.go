@@ -24,10 +24,13 @@ var CommonDevices = [...]string{"null", "zero", "full", "random", "urandom", "tt
 
 // Plan tells an init how to confine its commands. Its descriptors are the
 // Landlock ruleset, if Landlock is above zero, then a cgroup.procs and a parent
-// directory for each of Cgroups, then any that the init is only to hold.
+// directory for each of Cgroups, then any that the init is only to hold. berth
+// goes on adding to the ruleset until it sends Seal.
 type Plan struct {
 	Namespaces  bool
 	HostNetwork bool
+	// UID and GID are the caller's, and the only ones in the user namespace.
+	UID, GID int
 	// Landlock is the version of Landlock to rely on. Zero means none.
 	Landlock int
 	// Tag and TagResource are the sandbox's lineage.
@@ -62,6 +65,8 @@ type Plan struct {
 func (p *Plan) Code(c *codec.Coder) {
 	codec.Bool(c, &p.Namespaces)
 	codec.Bool(c, &p.HostNetwork)
+	codec.Int(c, &p.UID)
+	codec.Int(c, &p.GID)
 	codec.Int(c, &p.Landlock)
 	codec.Int(c, &p.Tag)
 	codec.Int(c, &p.TagResource)
@@ -105,6 +110,8 @@ type Mount struct {
 	Protects bool
 	// Name depends on Kind.
 	Name string
+	// Base is, for an Overlay, the directory that Name mirrors: Path or one above.
+	Base string
 	// Files are the content of a Copy, or the names that an Overlay leaves out.
 	Files []File
 }
@@ -116,6 +123,7 @@ func (m *Mount) Code(c *codec.Coder) {
 	codec.Bool(c, &m.Dir)
 	codec.Bool(c, &m.Protects)
 	codec.String(c, &m.Name)
+	codec.String(c, &m.Base)
 	codec.List(c, &m.Files)
 }
 

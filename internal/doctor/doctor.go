@@ -89,7 +89,7 @@ func workDir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, name := range []string{"project", "cache", "store/upper", "store/work"} {
+	for _, name := range []string{"project", "cache"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(dir, name), 0o700))
 	}
 	return fspath.Resolve(dir).Path, err
@@ -105,7 +105,7 @@ func probe(ctx context.Context, dir string, p policy.Policy) (sandbox.Report, er
 	p.Guarded = []string{dir + "/project/.git/hooks"}
 	box, err := sandbox.Open(ctx, p, sandbox.Options{Furnish: func(site sandbox.Site) (f sandbox.Furnishing, _ error) {
 		if site.Overlays {
-			f.Overlays = []sandbox.Overlay{{Path: dir + "/cache", Store: dir + "/store"}}
+			f.Overlays = []sandbox.Overlay{{Path: dir + "/cache", Base: dir + "/cache", Store: dir + "/store"}}
 		}
 		return f, nil
 	}})

@@ -78,15 +78,17 @@ func (s *Session) furnish(site sandbox.Site) (_ sandbox.Furnishing, err error) {
 	if err != nil {
 		return sandbox.Furnishing{}, err
 	}
-	if s.watch, err = guard.Begin(s.survey, site.View, sealing); err != nil {
-		return sandbox.Furnishing{}, err
-	}
 	furnishing := s.caches.Furnishing
 	if sealing {
 		furnishing.Copies = append(furnishing.Copies, p.gitCopies(site.View, s.survey)...)
 	}
-	env := policy.Policy{Env: slices.Concat(p.defaultEnv(s.policy.Network), s.caches.Env, s.policy.Env)}.Environ(os.Environ())
-	s.Env, s.View, s.copies = p.withGitSettings(env, site.View, s.survey.UserConfig), site.View, furnishing.Copies
+	s.View, s.copies = site.View, furnishing.Copies
+	furnishing.Meanwhile = func() (err error) {
+		env := policy.Policy{Env: slices.Concat(p.defaultEnv(s.policy.Network), s.caches.Env, s.policy.Env)}.Environ(os.Environ())
+		s.Env = p.withGitSettings(env, s.View, s.survey.UserConfig)
+		s.watch, err = guard.Begin(s.survey, s.View, sealing)
+		return err
+	}
 	return furnishing, nil
 }
 
@@ -104,7 +106,8 @@ func (s *Session) abandon() {
 // Finish ends the sandbox, then checks the workspace and tells the user what it
 // found. It must be called once.
 func (s *Session) Finish() (sandbox.Summary, error) {
-	summary, err := s.Close()
+	defer s.Close() //nolint:errcheck // the same error as below
+	summary, err := s.Stop()
 	s.caches.Release()
 	for _, c := range s.copies {
 		if content, changed := summary.Changed[c.Path]; changed {

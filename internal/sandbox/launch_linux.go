@@ -68,16 +68,12 @@ func processAttributes(tier Tier, network policy.Network) *syscall.SysProcAttr {
 	if tier == Landlock {
 		return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT}
 	}
-	flags := uintptr(unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC)
+	// With ID mappings, Go would copy this process's page tables and then fault
+	// on every page that it writes. So the init maps its own IDs, and this can
+	// share memory until the exec, as any other launch does.
+	flags := uintptr(unix.CLONE_VM | unix.CLONE_VFORK | unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC)
 	if network == policy.NoNetwork {
 		flags |= unix.CLONE_NEWNET
 	}
-	uid, gid := os.Geteuid(), os.Getegid()
-	return &syscall.SysProcAttr{
-		Setsid:      true,
-		Cloneflags:  flags,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
-		AmbientCaps: initCapabilities,
-	}
+	return &syscall.SysProcAttr{Setsid: true, Cloneflags: flags, AmbientCaps: initCapabilities}
 }

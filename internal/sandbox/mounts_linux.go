@@ -22,14 +22,14 @@ type mountPlanner struct {
 }
 
 // planMounts works out the mounts and pins of the tier Namespaces.
-func (b *blueprint) planMounts(furnishing Furnishing) {
+func (b *blueprint) planMounts() {
 	p := mountPlanner{blueprint: b, kinds: map[string]control.MountKind{}}
 	root := control.Mount{Kind: control.Skeleton, Path: "/", Dir: true}
 	if e := b.view.At("/"); e.Access != policy.Deny {
 		root.Kind = mountKinds[e.Access]
 	}
 	p.add(root)
-	for _, m := range p.wanted(furnishing) {
+	for _, m := range p.wanted() {
 		p.consider(m)
 	}
 	for _, link := range b.view.Links {
@@ -56,7 +56,7 @@ var mountKinds = [...]control.MountKind{
 }
 
 // wanted lists a mount for everything that might need one, parents first.
-func (p mountPlanner) wanted(furnishing Furnishing) []control.Mount {
+func (p mountPlanner) wanted() []control.Mount {
 	wanted := []control.Mount{
 		{Kind: control.Devices, Path: "/dev", Dir: true},
 		{Kind: control.Proc, Path: "/proc", Dir: true},
@@ -67,11 +67,11 @@ func (p mountPlanner) wanted(furnishing Furnishing) []control.Mount {
 	if e := p.view.At("/sys"); e.Access == policy.Write && e.Path == "/" {
 		wanted = append(wanted, control.Mount{Kind: control.ReadOnly, Path: "/sys", Dir: true})
 	}
-	for i, c := range furnishing.Copies {
+	for i, c := range p.furnishing.Copies {
 		wanted = append(wanted, control.Mount{Kind: control.Copy, Path: c.Path, Dir: c.Dir, Protects: true, Name: strconv.Itoa(i), Files: c.Files})
 	}
-	for _, o := range furnishing.Overlays {
-		m := control.Mount{Kind: control.Overlay, Path: o.Path, Dir: true, Name: o.Store}
+	for _, o := range p.furnishing.Overlays {
+		m := control.Mount{Kind: control.Overlay, Path: o.Path, Dir: true, Name: o.Store, Base: o.Base}
 		var hidden []string
 		for _, e := range p.view.Below(o.Path) {
 			if !fspath.WithinAny(e.Path, hidden) {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,18 +61,19 @@ func landlockVersion() (int, error) {
 	return version, nil
 }
 
-// try builds the sandbox in one tier. The init boots while the plan is made.
+// try builds the sandbox in one tier. The init boots while the plan is made,
+// and mounts while the ruleset is filled.
 func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve func() (*view.View, error)) (_ *Sandbox, err error) {
 	if report.Tier == Namespaces && report.Landlock < landlock.SinceRename {
 		// That version would break every rename between directories.
 		report.Landlock = 0
 	}
 	s := newSandbox(report)
-	planned := make(chan error, 1)
 	b := &blueprint{policy: p, options: o, sandbox: s}
-	go func() { planned <- b.draw(resolve) }()
-	launchErr := s.launch(p.Network)
-	planErr := <-planned
+	launched := make(chan error, 1)
+	go func() { launched <- s.launch(p.Network) }()
+	planErr := b.draw(resolve)
+	launchErr := <-launched
 	if launchErr == nil {
 		go s.listen()
 	}
@@ -81,13 +83,21 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 			s.discard()
 		}
 	}()
-	if launchErr != nil {
-		return nil, launchErr
+	if err := cmp.Or(launchErr, planErr); err != nil {
+		return nil, err
 	}
-	if planErr != nil {
-		return nil, planErr
+	// A send fails if the init has given up, and then its answer says why.
+	_ = s.conn.Send(&b.plan, b.descriptors()...)
+	if err := b.fillRuleset(); err != nil {
+		return nil, err
 	}
-	if err := s.setUp(ctx, &b.plan, b.descriptors()); err != nil {
+	_ = s.conn.Send(&control.Request{Op: control.Seal})
+	if b.furnishing.Meanwhile != nil {
+		if err := b.furnishing.Meanwhile(); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.awaitReady(ctx, &b.plan); err != nil {
 		return nil, err
 	}
 	if p.Strict && len(s.report.Missing) > 0 {
@@ -103,15 +113,17 @@ type blueprint struct {
 	sandbox *Sandbox
 	view    *view.View
 
+	furnishing Furnishing
+	rules      landlock.Ruleset
+
 	plan control.Plan
 	// fds go with the plan, and are closed once it is sent.
-	fds  []int
-	hold []*os.File
+	fds []int
 }
 
 func (b *blueprint) descriptors() []int {
 	fds := slices.Clone(b.fds)
-	for _, f := range b.hold {
+	for _, f := range b.furnishing.Hold {
 		fds = append(fds, int(f.Fd()))
 	}
 	return fds
@@ -133,6 +145,8 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 	b.plan = control.Plan{
 		Namespaces:  s.report.Tier == Namespaces,
 		HostNetwork: b.policy.Network == policy.HostNetwork,
+		UID:         os.Geteuid(),
+		GID:         os.Getegid(),
 		Landlock:    s.report.Landlock,
 		Tag:         s.lineage.Tag,
 		TagResource: s.lineage.Resource,
@@ -142,22 +156,24 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 	if err := b.assess(); err != nil {
 		return err
 	}
-	var furnishing Furnishing
 	if b.options.Furnish != nil {
 		site := Site{Tier: s.report.Tier, Overlays: b.plan.Namespaces && s.report.NoOverlays == "", View: b.view}
-		if furnishing, err = b.options.Furnish(site); err != nil {
+		if b.furnishing, err = b.options.Furnish(site); err != nil {
 			return err
 		}
 	}
-	b.view, b.hold, s.copies = b.view.With(furnishing.Grants...), furnishing.Hold, furnishing.Copies
+	b.view, s.copies = b.view.With(b.furnishing.Grants...), b.furnishing.Copies
 	b.plan.Writable = b.view.Writable()
 	if b.plan.Namespaces {
-		b.planMounts(furnishing)
+		b.planMounts()
 	} else if err := b.planTempDir(); err != nil {
 		return err
 	}
-	if err := b.planRuleset(); err != nil {
-		return err
+	if b.plan.Landlock > 0 {
+		if b.rules, err = landlock.New(b.plan.Landlock, !b.plan.Namespaces && !b.plan.HostNetwork); err != nil {
+			return err
+		}
+		b.fds = append(b.fds, b.rules.FD)
 	}
 	return b.planLimits()
 }

@@ -14,17 +14,13 @@ import (
 	"github.com/berth-sh/berth/policy"
 )
 
-// planRuleset makes the Landlock rules for the host's files. They follow a file
+// fillRuleset adds the Landlock rules for the host's files. They follow a file
 // into the sandbox's mounts; the init adds those for what it mounts anew.
-func (b *blueprint) planRuleset() error {
+func (b *blueprint) fillRuleset() error {
 	if b.plan.Landlock == 0 {
 		return nil
 	}
-	rules, err := landlock.New(b.plan.Landlock, !b.plan.Namespaces && !b.plan.HostNetwork)
-	if err != nil {
-		return err
-	}
-	b.fds = append(b.fds, rules.FD)
+	rules := b.rules
 	for _, e := range b.view.Entries {
 		if err := b.grant(rules, e); err != nil {
 			return err

@@ -36,9 +36,10 @@ type Sandbox struct {
 
 	ready chan answer
 	// ended is closed when the init has said its last, which is then in last.
-	ended chan struct{}
-	last  control.Event
-	close func() (Summary, error)
+	ended   chan struct{}
+	last    control.Event
+	stop    func() (Summary, error)
+	release func()
 
 	// mu guards what follows.
 	mu        sync.Mutex
@@ -62,14 +63,12 @@ func newSandbox(report Report) *Sandbox {
 		idle:      make(chan struct{}),
 	}
 	close(s.idle)
-	s.close = sync.OnceValues(s.shutDown)
+	s.stop, s.release = sync.OnceValues(s.shutDown), sync.OnceFunc(s.free)
 	return s
 }
 
-// setUp hands the plan to the init and waits until the sandbox stands.
-func (s *Sandbox) setUp(ctx context.Context, plan *control.Plan, fds []int) error {
-	// If this fails, the init has died or will, which listen reports.
-	_ = s.conn.Send(plan, fds...)
+// awaitReady waits until the sandbox stands.
+func (s *Sandbox) awaitReady(ctx context.Context, plan *control.Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var a answer
@@ -169,9 +168,16 @@ func (s *Sandbox) Idle() <-chan struct{} {
 	return s.idle
 }
 
-// Close kills every process in the sandbox, waits until they are gone, and frees
-// the rest. It may be called again, with the same result.
-func (s *Sandbox) Close() (Summary, error) { return s.close() }
+// Stop kills every process in the sandbox and waits until they are gone. It may
+// be called again, with the same result.
+func (s *Sandbox) Stop() (Summary, error) { return s.stop() }
+
+// Close is Stop, and also waits for the kernel to take the sandbox down.
+func (s *Sandbox) Close() error {
+	_, err := s.Stop()
+	s.release()
+	return err
+}
 
 func (s *Sandbox) shutDown() (Summary, error) {
 	summary := Summary{OutOfMemory: slices.ContainsFunc(s.groups, cgroup.Group.KilledForMemory)}
@@ -181,7 +187,6 @@ func (s *Sandbox) shutDown() (Summary, error) {
 	timer.Stop()
 	summary.Wrote = s.last.Wrote || s.last.Fault != control.NoFault
 	summary.Changed = s.changedCopies()
-	s.free()
 	if s.last.Fault != control.NoFault {
 		return summary, s.endedError()
 	}

@@ -27,7 +27,8 @@ type never interface {
 	Terminal() (master, slave *os.File)
 	Idle() <-chan struct{}
 	Start(context.Context, Command) (*Process, error)
-	Close() (Summary, error)
+	Stop() (Summary, error)
+	Close() error
 }
 
 type neverProcess interface {

@@ -71,13 +71,18 @@ type Furnishing struct {
 	Copies []Copy
 	// Hold stays open for as long as any command may run.
 	Hold []*os.File
+	// Meanwhile, if set, runs while the init is mounting.
+	Meanwhile func() error
 }
 
 // Overlay shows the host's directory Path, writable, and keeps the changes in
-// Store, which has the directories "upper" and "work". The view must have
+// the directory Store, which no other sandbox may be using. The view must have
 // nothing but denials below Path.
 type Overlay struct {
 	Path, Store string
+	// Base is Path, or a directory above it other than the root. Overlays with
+	// one Base must have one Store, and then cost little more than one does.
+	Base string
 }
 
 // Copy shows Files in place of Path. Commands can change them, and the host's

@@ -36,7 +36,10 @@ type Caches struct {
 	// Env points tools at them.
 	Env []string
 
-	request Request
+	request  Request
+	resolver fspath.Resolver
+	// home is the real path of Home.
+	home string
 	// private is the directory that the sandbox can write.
 	private string
 	slot    *os.File
@@ -45,6 +48,7 @@ type Caches struct {
 // Prepare sets up the caches for one sandbox. Release them when it has ended.
 func Prepare(r Request) (*Caches, error) {
 	c := &Caches{request: r, private: filepath.Join(r.StateDir, "cache")}
+	c.home = c.resolver.Resolve(r.Home).Path
 	if err := os.MkdirAll(c.private, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the project's cache: %w", err)
 	}
@@ -74,7 +78,7 @@ func (c *Caches) provide(t tool) error {
 	v := c.request.Site.View
 	host := fspath.Location{Err: os.ErrNotExist}
 	if t.host != "" {
-		host = fspath.Resolve(t.host)
+		host = c.resolver.Resolve(t.host)
 	}
 	access := v.At(host.Path).Access
 	overlaid := slices.ContainsFunc(c.Overlays, func(o sandbox.Overlay) bool { return fspath.Within(host.Path, o.Path) })
@@ -82,11 +86,15 @@ func (c *Caches) provide(t tool) error {
 	switch {
 	case access == policy.Write || overlaid:
 	case usable && c.canOverlay(host.Path):
-		store, err := c.store(t.name)
-		if err != nil {
+		if err := c.lockSlot(); err != nil {
 			return err
 		}
-		c.Overlays = append(c.Overlays, sandbox.Overlay{Path: host.Path, Store: store})
+		base := host.Path
+		if c.home != "/" && fspath.Within(base, c.home) {
+			base = c.home
+		}
+		store := filepath.Join(filepath.Dir(c.slot.Name()), state.Digest(base))
+		c.Overlays = append(c.Overlays, sandbox.Overlay{Path: host.Path, Base: base, Store: store})
 	default:
 		c.redirect(t, host.Path, usable)
 		return nil
@@ -98,7 +106,7 @@ func (c *Caches) provide(t tool) error {
 }
 
 func (c *Caches) canOverlay(dir string) bool {
-	return c.request.Site.Overlays && !fspath.Within(c.request.StateDir, dir) && !fspath.Within(c.request.Home, dir) &&
+	return c.request.Site.Overlays && !fspath.Within(c.request.StateDir, dir) && !fspath.Within(c.home, dir) &&
 		!slices.ContainsFunc(c.Overlays, func(o sandbox.Overlay) bool { return fspath.Within(o.Path, dir) }) &&
 		!slices.ContainsFunc(c.request.Site.View.Below(dir), func(e view.Entry) bool { return e.Access != policy.Deny })
 }
@@ -124,24 +132,23 @@ func (c *Caches) redirect(t tool, host string, usable bool) {
 // maxSlots bounds the sandboxes that one project can have at once.
 const maxSlots = 4096
 
-// store returns the directory for an overlay's changes. Two overlays on one
-// would corrupt it, so each running sandbox locks a numbered set of its own.
-func (c *Caches) store(name string) (string, error) {
+// lockSlot takes a directory for the overlays' changes. Two overlays on one
+// would corrupt it, so each running sandbox has a numbered one of its own.
+func (c *Caches) lockSlot() error {
 	overlays := filepath.Join(c.request.StateDir, "overlays")
 	for n := 0; c.slot == nil; n++ {
 		dir := filepath.Join(overlays, strconv.Itoa(n))
 		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return "", err
+			return err
 		}
 		slot, err := state.TryLock(filepath.Join(dir, "lock"), os.O_CREATE)
 		if errors.Is(err, state.ErrLocked) && n < maxSlots {
 			continue
 		}
 		if err != nil {
-			return "", err
+			return err
 		}
 		c.slot, c.Hold = slot, append(c.Hold, slot)
 	}
-	dir := filepath.Join(filepath.Dir(c.slot.Name()), name)
-	return dir, errors.Join(os.MkdirAll(dir+"/upper", 0o755), os.MkdirAll(dir+"/work", 0o700))
+	return nil
 }

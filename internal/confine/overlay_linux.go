@@ -1,0 +1,105 @@
+package confine
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/landlock"
+)
+
+// overlay returns the mount for the Overlay of step i.
+//
+// Mounting an overlay takes a dozen writes to the disk, so the steps with one
+// base share one, and each shows only its own part. The kernel refuses a base
+// with mounts below it; then each part gets an overlay of its own.
+func (fs *fileSystem) overlay(i int) (int, error) {
+	m := fs.plan.Mounts[i]
+	part := "." + m.Path[len(m.Base):]
+	shared, tried := fs.overlays[m.Base]
+	if !tried {
+		var err error
+		if shared, err = fs.shareOverlay(m, "base."+strconv.Itoa(i)); err != nil {
+			shared = -1
+		}
+		fs.overlays[m.Base] = shared
+	}
+	if shared < 0 {
+		return fs.mountOverlay(m.Path, m.Name, part, "hidden."+strconv.Itoa(i))
+	}
+	source, err := landlock.Pin(shared, part)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(source)
+	return clone(source, "", 0)
+}
+
+func (fs *fileSystem) shareOverlay(m control.Mount, stageName string) (int, error) {
+	mount, err := fs.mountOverlay(m.Base, m.Name, ".", stageName+".hidden")
+	if err != nil {
+		return -1, err
+	}
+	return mount, errors.Join(makeNode(fs.stage, stageName, true, 0), attach(mount, fs.stage, stageName))
+}
+
+// mountOverlay returns an overlay on the host's directory lower, which keeps its
+// changes in the given part of store. A layer of whiteouts between the two
+// leaves out the hidden files, even those that the host makes later.
+func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error) {
+	var opened []int
+	defer func() { control.CloseAll(opened) }()
+	var failed error
+	// Descriptors spare the options from quoting paths.
+	open := func(dirfd int, path string) string {
+		fd, err := landlock.Pin(dirfd, path)
+		if err != nil {
+			failed = err
+			return ""
+		}
+		opened = append(opened, fd)
+		return fdPath(fd)
+	}
+	if err := fs.makeWhiteouts(lower, layer); err != nil {
+		return -1, err
+	}
+	upperDir, workDir := filepath.Join(store, "upper", part), filepath.Join(store, "work"+strings.ReplaceAll(part[1:], "/", "-"))
+	if err := errors.Join(os.MkdirAll(upperDir, 0o700), os.MkdirAll(workDir, 0o700)); err != nil {
+		return -1, err
+	}
+	lowers := open(fs.stage, layer) + ":" + open(unix.AT_FDCWD, lower)
+	upper, work := open(unix.AT_FDCWD, upperDir), open(unix.AT_FDCWD, workDir)
+	if failed != nil {
+		return -1, failed
+	}
+	// Without volatile, unmounting syncs the host's whole file system. With it,
+	// the kernel leaves a marker that would refuse the next mount.
+	marker := work + "/work/incompat/volatile"
+	_, _ = unix.Unlink(marker+"/dirty"), unix.Rmdir(marker)
+	return newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off")
+}
+
+func (fs *fileSystem) makeWhiteouts(lower, layer string) error {
+	if err := makeNode(fs.stage, layer, true, 0o755); err != nil {
+		return err
+	}
+	for _, m := range fs.plan.Mounts {
+		if m.Kind != control.Overlay || !fspath.Within(m.Path, lower) {
+			continue
+		}
+		for _, f := range m.Files {
+			name := layer + m.Path[len(lower):] + "/" + f.Name
+			makeParents(fs.stage, name)
+			if err := unix.Mknodat(fs.stage, name, unix.S_IFCHR, 0); err != nil {
+				return os.NewSyscallError("whiteout", err)
+			}
+		}
+	}
+	return nil
+}
