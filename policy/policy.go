@@ -74,6 +74,10 @@ type Rule struct {
 	// IfMissing says what happens when Path does not exist.
 	IfMissing Missing
 
+	// Narrows makes a Read rule apply only where the others allow writing, so
+	// that it can never reveal anything.
+	Narrows bool
+
 	// Default marks a rule that the user did not name. A rule without the mark
 	// replaces it on the same path, whatever the access of either.
 	Default bool
@@ -171,6 +175,8 @@ func (r Rule) validate() error {
 		return errors.New("unknown value of IfMissing")
 	case r.Glob && r.Access != Deny:
 		return errors.New("a pattern can only deny")
+	case r.Narrows && r.Access != Read:
+		return errors.New("only a read rule can narrow")
 	case r.GlobDepth < 0:
 		return errors.New("the search depth is negative")
 	case r.Access == Private && path.Clean(r.Path) == "/":

@@ -26,6 +26,7 @@ type Broker struct {
 	workers, idle atomic.Int32
 
 	servers serverSet
+	fresh   freshSockets
 	// sharedMemory is the directory that stands in for /dev/shm.
 	sharedMemory func() (int, error)
 }

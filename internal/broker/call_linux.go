@@ -139,23 +139,6 @@ func (c *call) give(fd, at int, closeOnExec bool) (int, error) {
 	return c.control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
 }
 
-// borrow duplicates one of the caller's descriptors.
-func (c *call) borrow(fd int) (int, error) {
-	pid, err := procField(c.proc("status"), "Tgid", 10)
-	if err != nil {
-		return -1, err
-	}
-	process, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(process)
-	if err := c.stillWaits(); err != nil {
-		return -1, err
-	}
-	return unix.PidfdGetfd(process, fd, 0)
-}
-
 // procField reads a number from a file of "key: value" lines.
 func procField(path, key string, base int) (int, error) {
 	data, err := fspath.ReadFile(path, 1<<20)

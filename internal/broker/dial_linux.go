@@ -12,7 +12,7 @@ import (
 
 // dial connects the caller's socket to an address that has been checked.
 func (b *Broker) dial(c *call, to address) error {
-	socket, err := c.borrow(c.int(0))
+	socket, err := b.socketOf(c)
 	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.ESRCH) {
 		return b.dialAnew(c, to)
 	}
@@ -20,12 +20,13 @@ func (b *Broker) dial(c *call, to address) error {
 		return err
 	}
 	defer unix.Close(socket)
-	return rawConnect(socket, to)
+	return socketCall(unix.SYS_CONNECT, socket, to)
 }
 
-func rawConnect(socket int, to address) error {
+// socketCall binds or connects.
+func socketCall(number uintptr, socket int, to address) error {
 	for {
-		_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&to[0])), uintptr(len(to)))
+		_, _, errno := unix.Syscall(number, uintptr(socket), uintptr(unsafe.Pointer(&to[0])), uintptr(len(to)))
 		if errno == 0 {
 			return nil
 		}
@@ -60,7 +61,7 @@ func (b *Broker) dialAnew(c *call, to address) error {
 		if socket, err = b.newSocket(family, kind|flags&unix.O_NONBLOCK); err != nil {
 			return err
 		}
-		if err = rawConnect(socket, to); errors.Is(err, unix.EINPROGRESS) {
+		if err = socketCall(unix.SYS_CONNECT, socket, to); errors.Is(err, unix.EINPROGRESS) {
 			err = awaitHandshake(socket)
 		}
 		if err == nil || errors.Is(err, unix.EINPROGRESS) {

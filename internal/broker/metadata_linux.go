@@ -58,14 +58,17 @@ func (b *Broker) guardMetadata() {
 		{unix.SYS_FREMOVEXATTR, byFD, removeAttribute},
 	}
 	absent := seccomp.Fail(unix.ENOSYS)
-	if b.plan.Landlock < landlock.SinceTruncate {
+	truncates := b.plan.Landlock >= landlock.SinceTruncate
+	if !truncates {
 		rules = append(rules, rule{unix.SYS_TRUNCATE, byPath, truncate})
-		// Opening for reading can truncate too, and is checked only as a read.
-		b.filter.All(absent, unix.SYS_OPENAT2)
-		for number, flags := range map[uint32]int{seccomp.Open: 1, unix.SYS_OPENAT: 2} {
-			for _, mode := range []uint32{unix.O_RDONLY, unix.O_ACCMODE} {
-				b.filter.On(number, seccomp.Fail(unix.EACCES), seccomp.Masked(flags, unix.O_ACCMODE|unix.O_TRUNC, mode|unix.O_TRUNC))
-			}
+	}
+	b.filter.All(absent, unix.SYS_OPENAT2) // its flags are in memory
+	for number, flags := range map[uint32]int{seccomp.Open: 1, unix.SYS_OPENAT: 2} {
+		// This mode asks for no access, so Landlock allows it, but ioctls then work.
+		b.filter.On(number, seccomp.Fail(unix.EACCES), seccomp.Masked(flags, unix.O_ACCMODE, unix.O_ACCMODE))
+		if !truncates {
+			// Opening for reading can truncate too, and is checked only as a read.
+			b.filter.On(number, seccomp.Fail(unix.EACCES), seccomp.Masked(flags, unix.O_ACCMODE|unix.O_TRUNC, unix.O_RDONLY|unix.O_TRUNC))
 		}
 	}
 	for _, r := range rules {

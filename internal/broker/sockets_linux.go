@@ -18,6 +18,11 @@ func (b *Broker) checksUnix() bool { return b.plan.Landlock < landlock.SinceSock
 // checksTCP reports whether commands must be kept from a network that they share.
 func (b *Broker) checksTCP() bool { return !b.plan.Namespaces && !b.plan.HostNetwork }
 
+// checksBind reports whether the broker binds TCP sockets. Binding to a
+// link-local IPv6 address unties a socket from the loopback device, so IPv6 is
+// safe only where Landlock can keep commands from binding by themselves.
+func (b *Broker) checksBind() bool { return b.checksTCP() && b.plan.Landlock >= landlock.SinceTCP }
+
 const socketType = 0xf // the bits of a socket's type that are not flags
 
 // guardSockets lets commands connect only to servers that they started.
@@ -31,6 +36,11 @@ func (b *Broker) guardSockets() {
 		for _, number := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
 			b.filter.On(number, denied, seccomp.Is(0, unix.AF_UNIX), seccomp.Not(typeIs(unix.SOCK_STREAM)), seccomp.Not(typeIs(unix.SOCK_SEQPACKET)))
 		}
+	}
+	if b.checksBind() {
+		b.on(unix.SYS_BIND, b.bind)
+	} else if b.checksTCP() {
+		b.filter.On(unix.SYS_SOCKET, seccomp.Fail(unix.EAFNOSUPPORT), seccomp.Is(0, unix.AF_INET6))
 	}
 	if b.checksTCP() {
 		for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
@@ -77,6 +87,9 @@ func (b *Broker) loopbackSocket(c *call) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if b.checksBind() && !canBorrow() {
+		b.fresh.keep(fd)
+	}
 	return c.give(fd, none, c.int(1)&unix.SOCK_CLOEXEC != 0)
 }
 
@@ -109,12 +122,44 @@ func (a address) family() int { return int(a[0]) | int(a[1])<<8 }
 
 func unixAddress(path string) address { return append(address{unix.AF_UNIX, 0}, path+"\x00"...) }
 
-func (b *Broker) connect(c *call) (int, error) {
-	if size := c.int(2); size < 2 || size > unix.SizeofSockaddrAny+16 {
-		return 0, unix.EINVAL
+// address reads the address of a bind or a connect.
+func (c *call) address() (address, error) {
+	const longest = 128 // struct sockaddr_storage
+	if size := c.int(2); size < 2 || size > longest {
+		return nil, unix.EINVAL
 	}
-	to := make(address, c.int(2))
-	if err := c.read(c.args[1], to); err != nil {
+	a := make(address, c.int(2))
+	return a, c.read(c.args[1], a)
+}
+
+func (b *Broker) bind(c *call) (int, error) {
+	to, err := c.address()
+	if err != nil {
+		return 0, err
+	}
+	if to.family() != unix.AF_INET && to.family() != unix.AF_INET6 {
+		return 0, errProceed // Landlock denies TCP if the caller switches to it
+	}
+	if _, ok := loopbackPort(to); !ok && to.family() == unix.AF_INET6 {
+		return 0, unix.EADDRNOTAVAIL
+	}
+	socket, err := b.socketOf(c)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(socket)
+	if err := socketCall(unix.SYS_BIND, socket, to); err != nil {
+		if !canBorrow() {
+			b.fresh.keep(socket) // the caller may try another port
+		}
+		return 0, err
+	}
+	return 0, nil
+}
+
+func (b *Broker) connect(c *call) (int, error) {
+	to, err := c.address()
+	if err != nil {
 		return 0, err
 	}
 	switch family := to.family(); {
@@ -156,9 +201,14 @@ func (b *Broker) connectToPath(c *call, path string) error {
 	return b.dial(c, unixAddress(ownFDPath(file)))
 }
 
-// loopbackPort returns the port of an address that means this machine.
+// loopbackPort returns the port of an address that means this machine. The rest
+// of 127/8 is left out: Docker, for one, redirects 127.0.0.11 to its resolver.
 func loopbackPort(a address) (port uint16, ok bool) {
-	const v4InV6 = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff"
+	const (
+		v4InV6      = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff"
+		localhost   = "\x7f\x00\x00\x01"
+		ownHostName = "\x7f\x00\x01\x01" // on Debian
+	)
 	var ip string
 	switch {
 	case a.family() == unix.AF_INET && len(a) >= 8:
@@ -169,6 +219,6 @@ func loopbackPort(a address) (port uint16, ok bool) {
 		return 0, false
 	}
 	digits := strings.TrimLeft(ip, "\x00")
-	ok = digits == "" || len(ip) == 4 && ip[0] == 127 || len(ip) == 16 && digits == "\x01"
+	ok = digits == "" || ip == localhost || ip == ownHostName || len(ip) == 16 && digits == "\x01"
 	return uint16(a[2])<<8 | uint16(a[3]), ok
 }

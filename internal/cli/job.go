@@ -28,7 +28,9 @@ type job struct {
 	process *sandbox.Process
 	// wantsTerminal is set once the command has had the terminal.
 	wantsTerminal bool
-	timedOut      bool
+	// askedToStop is set while a SIGTSTP is on its way to the command.
+	askedToStop bool
+	timedOut    bool
 }
 
 // listen starts to catch signals, and closes the channel when it does. That
@@ -110,11 +112,7 @@ func (j *job) attend() {
 		case <-unread:
 			j.giveTerminal()
 		case sig := <-stops:
-			if sig == syscall.SIGTTIN || sig == syscall.SIGTTOU {
-				j.giveTerminal()
-			} else {
-				j.suspend()
-			}
+			j.stopped(sig)
 		case <-deadline:
 			if j.timedOut {
 				j.process.Signal(sandbox.ToTree, syscall.SIGKILL)
@@ -134,14 +132,27 @@ func (j *job) forward(sig syscall.Signal) {
 	case sig == syscall.SIGCONT:
 		j.retakeTerminal()
 	case sig == syscall.SIGTSTP && j.relay == nil:
-		j.suspend()
+		j.suspend(false)
+	case sig == syscall.SIGTSTP:
+		j.askedToStop = true
+		j.process.Signal(sandbox.ToGroup, sig)
 	case sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2:
 		j.process.Signal(sandbox.ToProcess, sig)
 	default:
 		j.process.Signal(sandbox.ToGroup, sig)
-		if sig != syscall.SIGTSTP {
-			j.process.Signal(sandbox.ToGroup, syscall.SIGCONT) // or a stopped command would not act on it
-		}
+		j.process.Signal(sandbox.ToGroup, syscall.SIGCONT) // or a stopped command would not act on it
+	}
+}
+
+// stopped acts on a command that has a terminal and was stopped by sig.
+func (j *job) stopped(sig syscall.Signal) {
+	if sig == syscall.SIGTTIN || sig == syscall.SIGTTOU {
+		j.giveTerminal()
+		return
+	}
+	// A command must not outwait its timeout by stopping berth.
+	if typed := j.relay.Typed(syscall.SIGTSTP); typed || j.askedToStop || j.timeout == 0 {
+		j.suspend(typed)
 	}
 }
 
@@ -161,14 +172,16 @@ func (j *job) retakeTerminal() {
 }
 
 // suspend stops berth and the whole sandbox, which must not run on while nobody
-// keeps its time, and returns when the user's shell continues berth.
-func (j *job) suspend() {
+// keeps its time, and returns when the user's shell continues berth. After
+// Ctrl-Z, the rest of berth's process group stops too.
+func (j *job) suspend(group bool) {
+	j.askedToStop = false
 	j.process.Signal(sandbox.ToTree, syscall.SIGSTOP)
 	if j.relay == nil {
 		terminal.Suspend(false)
 	} else {
 		j.relay.Release()
-		terminal.Suspend(j.relay.Typed(syscall.SIGTSTP))
+		terminal.Suspend(group)
 		j.retakeTerminal()
 	}
 	j.process.Signal(sandbox.ToTree, syscall.SIGCONT)

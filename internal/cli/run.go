@@ -68,7 +68,7 @@ func parseDuration(text string) (time.Duration, error) {
 func run(ctx context.Context, request project.Request, argv []string, timeout time.Duration) error {
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 	j := &job{relay: terminal.New(stdio), timeout: timeout}
-	request.Streams, request.Terminal = stdio[:], j.relay != nil
+	request.Terminal = j.relay != nil
 	p, err := currentProject()
 	if err != nil {
 		return err

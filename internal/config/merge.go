@@ -25,6 +25,8 @@ type Layer struct {
 	Dir, Home string
 	// Optional lists the paths that need not exist.
 	Optional []string
+	// Untrusted lists the paths in Read that may only take writing away.
+	Untrusted []string
 }
 
 // Choices are the user's settings, merged, with absolute paths.
@@ -47,7 +49,9 @@ func Merge(layers ...Layer) (Choices, error) {
 		}
 		c.Rules = slices.DeleteFunc(c.Rules, func(old policy.Rule) bool {
 			return old.Access == policy.Write && isTrue(l.ReadOnly) ||
-				slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Path == old.Path && r.Glob == old.Glob })
+				slices.ContainsFunc(rules, func(r policy.Rule) bool {
+					return r.Path == old.Path && r.Glob == old.Glob && (!r.Narrows || old.Access == policy.Write)
+				})
 		})
 		c.Rules = append(c.Rules, rules...)
 		for _, entry := range l.Env {
@@ -80,6 +84,23 @@ func (s Settings) under(top Settings) Settings {
 	}
 }
 
+// Restrictions returns the part of l that only narrows access, for a project
+// that lies inside l's.
+func (l Layer) Restrictions() Layer {
+	only := Layer{File: l.File, Dir: l.Dir, Home: l.Home, Optional: slices.Concat(l.Deny, l.Read), Untrusted: l.Read}
+	only.Settings = Settings{Deny: l.Deny, Read: l.Read, Memory: l.Memory, Pids: l.Pids}
+	if isTrue(l.ReadOnly) {
+		only.ReadOnly = l.ReadOnly
+	}
+	if isTrue(l.Strict) {
+		only.Strict = l.Strict
+	}
+	if !l.Net.Host {
+		only.Net = l.Net
+	}
+	return only
+}
+
 func (l Layer) errorAbout(key, value string, err error) error {
 	if l.File == "" {
 		return fmt.Errorf("--%s %q: %w", key, value, err)
@@ -108,7 +129,7 @@ func (l Layer) rulesFor(access policy.Access, written string) ([]policy.Rule, er
 	if written == "" || strings.ContainsRune(written, 0) {
 		return nil, errors.New("that is not a path")
 	}
-	rule := policy.Rule{Path: l.absolute(written), Access: access}
+	rule := policy.Rule{Path: l.absolute(written), Access: access, Narrows: access == policy.Read && slices.Contains(l.Untrusted, written)}
 	patterned := strings.ContainsAny(written, "*?[{")
 	if access == policy.Deny && patterned {
 		// Names such as "[id]" are also denied as they stand.

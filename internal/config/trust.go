@@ -24,17 +24,17 @@ import (
 type Trust struct {
 	// StateDir is berth's directory for the project.
 	StateDir string
-	// Project is what the file says now, and User what it overrides.
-	Project, User Layer
-	// Hidden reports whether something else denies a real path in the project.
-	Hidden func(path string) bool
+	// Project is what the file says now.
+	Project Layer
+	// Under are the layers that it overrides.
+	Under []Layer
 }
 
 // accepted is what was last in force. It is stored as JSON.
 type accepted struct {
 	Version  int      `json:"version"`
 	Settings Settings `json:"settings"`
-	// Targets has the real location of each granted path, Go-quoted. A path
+	// Targets has the real location of each trusted path, Go-quoted. A path
 	// that leads elsewhere now is a new grant.
 	Targets map[string]string `json:"targets,omitempty"`
 }
@@ -54,7 +54,14 @@ func (t Trust) Review() (inForce Layer, pending []string, err error) {
 	if _, err := Merge(inForce); err != nil {
 		return Layer{}, nil, err // a mistake must not be remembered
 	}
-	return inForce, pending, t.store(inForce.Settings, stored)
+	return inForce, pending, t.store(inForce, stored)
+}
+
+// Peek is Review for another project than the current one. It records nothing.
+func (t Trust) Peek() (Layer, error) {
+	old, _, err := t.load()
+	inForce, _ := t.compare(old)
+	return inForce, err
 }
 
 // Accept trusts the file as it is, and describes what that changes.
@@ -70,7 +77,7 @@ func (t Trust) Accept() (changes []string, err error) {
 		return nil, err
 	}
 	_, changes = t.compare(old)
-	return changes, t.store(t.Project.Settings, stored)
+	return changes, t.store(t.Project, stored)
 }
 
 var errDamaged = errors.New("the record of what you trusted is damaged; review berth.toml and run `berth trust`")
@@ -92,13 +99,16 @@ func (t Trust) load() (old accepted, stored []byte, err error) {
 	return old, stored, nil
 }
 
-func (t Trust) store(s Settings, stored []byte) error {
+func (t Trust) store(l Layer, stored []byte) error {
+	s := l.Settings
 	if stored == nil && s.empty() {
 		return nil
 	}
 	record := accepted{Version: acceptedVersion, Settings: s, Targets: map[string]string{}}
 	for _, written := range slices.Concat(s.Write, s.Read) {
-		record.Targets[written] = t.target(written)
+		if !slices.Contains(l.Untrusted, written) {
+			record.Targets[written] = t.target(written)
+		}
 	}
 	data, err := json.Marshal(record)
 	if err != nil || bytes.Equal(data, stored) {
@@ -153,12 +163,17 @@ func (t Trust) compare(old accepted) (inForce Layer, pending []string) {
 			keep(&inForce.Read, written, "stop keeping read-only ")
 		}
 	}
+	inForce.Untrusted = slices.DeleteFunc(slices.Clone(inForce.Read), func(p string) bool { return granted(had.Read, p) })
 	return inForce, append(pending, t.compareScalars(&inForce.Settings, had)...)
 }
 
 // compareScalars puts back each single value that want has loosened.
 func (t Trust) compareScalars(want *Settings, had Settings) (pending []string) {
-	before, after := t.User.under(had), t.User.under(*want)
+	var base Settings
+	for _, l := range t.Under {
+		base = base.under(l.Settings)
+	}
+	before, after := base.under(had), base.under(*want)
 	looser := func(before, after int64) bool { return before != 0 && (after == 0 || after > before) }
 	if isTrue(before.ReadOnly) && !isTrue(after.ReadOnly) {
 		want.ReadOnly, pending = had.ReadOnly, append(pending, "stop being read-only")
@@ -180,16 +195,20 @@ func (t Trust) compareScalars(want *Settings, had Settings) (pending []string) {
 	return pending
 }
 
-// narrows reports whether reading a path only takes away the right to write it.
+// narrows reports whether reading a path seems meant to take away the right to
+// write it. Unless it is trusted, it can do nothing else.
 func (t Trust) narrows(written string, had Settings) bool {
 	path := t.Project.absolute(written)
 	if loc := fspath.Resolve(path); len(loc.Links) > 0 || !fspath.Within(path, t.Project.Dir) {
 		return false
 	}
-	covers := func(denied string) bool {
-		dir, rest := t.Project.split(denied)
-		return fspath.Within(path, fspath.Resolve(filepath.Join(dir, rest)).Path) ||
-			doublestar.MatchUnvalidated(filepath.Join(view.QuoteGlob(dir), rest, "**"), path)
+	for _, l := range append([]Layer{t.Project, {Settings: had, Dir: t.Project.Dir, Home: t.Project.Home}}, t.Under...) {
+		for _, denied := range l.Deny {
+			dir, rest := l.split(denied)
+			if fspath.Within(path, filepath.Join(dir, rest)) || doublestar.MatchUnvalidated(filepath.Join(view.QuoteGlob(dir), rest, "**"), path) {
+				return false
+			}
+		}
 	}
-	return !slices.ContainsFunc(slices.Concat(t.User.Deny, t.Project.Deny, had.Deny), covers) && !t.Hidden(path)
+	return true
 }

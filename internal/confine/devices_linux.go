@@ -67,3 +67,23 @@ func (fs *fileSystem) fillDevices(dev int) error {
 	}
 	return nil
 }
+
+// reopenDevices swaps the host's /dev/null and its like for the sandbox's, whose
+// mounts keep even their owner from changing them.
+func (fs *fileSystem) reopenDevices(fds []int) error {
+	if !fs.plan.SystemRoot {
+		return nil
+	}
+	for i, fd := range fds {
+		var st unix.Stat_t
+		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFCHR || control.DeviceName(st.Rdev) == "" {
+			continue
+		}
+		own, err := unix.Open("/dev/"+control.DeviceName(st.Rdev), unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return os.NewSyscallError("open device", err)
+		}
+		fds[i], _ = own, unix.Close(fd)
+	}
+	return nil
+}

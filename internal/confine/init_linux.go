@@ -89,7 +89,7 @@ func (s *supervisor) setUp(fds []int) (handed []int, err error) {
 		handed = append(handed, s.files.copies)
 	}
 	var seal control.Request
-	if _, err := s.conn.Receive(&seal); err != nil || seal.Op != control.Seal {
+	if s.witnesses, err = s.conn.Receive(&seal); err != nil || seal.Op != control.Seal {
 		return nil, errors.New("berth did not finish the plan")
 	}
 	if rules.Version > 0 {

@@ -24,6 +24,9 @@ type supervisor struct {
 	files    *fileSystem // nil without namespaces
 	terminal *terminal   // nil unless asked for
 
+	// witnesses are the files in which to note when the sandbox ended.
+	witnesses []int
+
 	// forked wakes the reaper, which sleeps while there are no children.
 	forked chan struct{}
 
@@ -81,7 +84,7 @@ func (s *supervisor) start(req *control.Request, fds []int) error {
 		return os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
 	if s.files != nil {
-		if err := s.files.repair(); err != nil {
+		if err := errors.Join(s.files.repair(), s.files.reopenDevices(fds)); err != nil {
 			return err
 		}
 	}
@@ -200,6 +203,9 @@ func (s *supervisor) shutDown() {
 // it was killed.
 func (s *supervisor) cleanUp() {
 	s.limits.release()
+	for _, fd := range s.witnesses {
+		_ = unix.Fchmod(fd, control.EndedMode)
+	}
 	if s.plan.TempDir != "" {
 		_ = fspath.RemoveTree(s.plan.TempDir)
 	}

@@ -11,7 +11,8 @@ type Op uint8
 
 // The operations. Closing the socket for writing ends the sandbox.
 const (
-	// Seal says that the Landlock ruleset is complete. It follows the Plan.
+	// Seal follows the Plan, and says that the Landlock ruleset is complete. It
+	// may carry a file, which gets EndedMode when the sandbox has ended.
 	Seal Op = iota
 	// Start runs Argv with three descriptors, and is answered by Started.
 	Start
@@ -24,6 +25,9 @@ const (
 	// Foreground gives the terminal to the job.
 	Foreground
 )
+
+// EndedMode is the mode that marks the file sent with Seal.
+const EndedMode = 0o700
 
 // Placement is where a command stands in job control.
 type Placement uint8

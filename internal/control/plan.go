@@ -22,6 +22,25 @@ const CopiesDir = "/dev/berth"
 // CommonDevices are the files in /dev that every sandbox may use.
 var CommonDevices = [...]string{"null", "zero", "full", "random", "urandom", "tty"}
 
+// DeviceName returns the name of the common device with the number rdev, if it
+// is the same for every process, or else "".
+func DeviceName(rdev uint64) string {
+	const memory = 1 << 8
+	switch rdev {
+	case memory | 3:
+		return "null"
+	case memory | 5:
+		return "zero"
+	case memory | 7:
+		return "full"
+	case memory | 8:
+		return "random"
+	case memory | 9:
+		return "urandom"
+	}
+	return ""
+}
+
 // Plan tells an init how to confine its commands. Its descriptors are the
 // Landlock ruleset, if Landlock is above zero, then a cgroup.procs and a parent
 // directory for each of Cgroups, then any that the init is only to hold. berth

@@ -2,6 +2,7 @@
 package fspath
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,6 +32,14 @@ func From(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
+// Join is like From, but leaves ".." for Resolve, which follows links first.
+func Join(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}
+
 // Location is where a path really leads.
 type Location struct {
 	// Path holds no symbolic link. If it does not exist, it is where the file
@@ -39,6 +48,8 @@ type Location struct {
 	// Err is why Path could not be reached; nil if it exists.
 	Err error
 	Dir bool
+	// Closed is the directory that could not be searched, if that is what Err says.
+	Closed string
 	// Links are the real locations of the symbolic links that were followed.
 	Links []string
 }
@@ -94,6 +105,9 @@ func (r *Resolver) step(dir, name string, budget *int) Location {
 	}
 	var st syscall.Stat_t
 	loc := Location{Path: path, Err: syscall.Lstat(path, &st)}
+	if errors.Is(loc.Err, syscall.EACCES) {
+		loc.Closed = dir
+	}
 	loc.Dir = st.Mode&syscall.S_IFMT == syscall.S_IFDIR
 	if st.Mode&syscall.S_IFMT == syscall.S_IFLNK {
 		loc = r.follow(dir, path, budget)

@@ -1,8 +1,10 @@
 package gitmeta
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/berth-sh/berth/internal/fspath"
 )
@@ -16,20 +18,28 @@ type Repo struct {
 	GitDir, CommonDir string
 }
 
-// Find returns the repository whose work tree has the real path dir.
+// Find returns the repository whose work tree has the real path dir. It stops
+// at the nearest ".git": if breaking a repository made the search go on, a
+// command could move the next one's project outwards.
 func Find(dir string) (Repo, bool) {
-	for {
-		if repo, ok := Open(dir); ok || dir == "/" {
-			return repo, ok
+	for top := dir; ; top = filepath.Dir(top) {
+		var st syscall.Stat_t
+		if syscall.Lstat(filepath.Join(top, ".git"), &st) == nil {
+			repo, ok := Open(top)
+			// A stray or a stranger's ".git" further up makes no project.
+			return repo, ok && (top == dir || int(st.Uid) == os.Geteuid() && fspath.Exists(repo.GitDir+"/HEAD"))
 		}
-		dir = filepath.Dir(dir)
+		if top == "/" {
+			return Repo{}, false
+		}
 	}
 }
 
-// Open returns the repository whose work tree is the real path dir.
+// Open returns the repository whose work tree is the real path dir. It may be
+// broken: one more file could make git use it.
 func Open(dir string) (Repo, bool) {
 	gitDir, ok := FollowEntry(filepath.Join(dir, ".git"))
-	if !ok || !fspath.Exists(gitDir+"/HEAD") {
+	if !ok {
 		return Repo{}, false
 	}
 	repo := At(gitDir)
@@ -69,15 +79,17 @@ func Pointer(file, prefix string) (string, bool) {
 
 // Locate resolves a path from dir as the kernel would, links before "..".
 func Locate(dir, path string) string {
-	if !filepath.IsAbs(path) {
-		path = dir + "/" + path
-	}
-	return fspath.Resolve(path).Path
+	return fspath.Resolve(fspath.Join(dir, path)).Path
 }
 
 // Claims reports whether the git directory names this work tree as its own.
 // A ".git" file alone proves nothing: it can point at anyone's repository.
 func (r Repo) Claims() bool {
+	for _, name := range []string{"HEAD", "config", "objects"} {
+		if !fspath.Exists(r.CommonDir+"/"+name) || fspath.Within(r.WorkTree, r.GitDir) {
+			return false
+		}
+	}
 	if r.GitDir != r.CommonDir {
 		back, ok := Pointer(r.GitDir+"/gitdir", "")
 		return ok && filepath.Dir(r.GitDir) == r.CommonDir+"/worktrees" && back == r.WorkTree+"/.git"

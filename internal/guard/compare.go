@@ -17,11 +17,16 @@ import (
 type check struct {
 	*baseline
 	stateDir string
-	// since is when the command started, by the file system's clock.
-	since   int64
-	notices []string
+	// since and until are when the command started and ended, by the file
+	// system's clock. What changed later is the user's, and is only reported.
+	since, until int64
+	notices      []string
+	// touched has the directories that this check has changed.
+	touched []string
 	// inspected has the git directories that were seen, and whether as new ones.
 	inspected map[string]bool
+	// entered has the work trees whose index was read.
+	entered map[string]bool
 }
 
 // maxNewNodes is how far a guarded directory may grow and still be compared.
@@ -47,7 +52,7 @@ func (c *check) compareItems() {
 }
 
 func (c *check) compare(was snapshot) {
-	r := reader{top: was.Path, nodesLeft: len(was.Nodes) + maxNewNodes, bytesLeft: maxKept, shallow: was.Sealed || len(was.Nodes) == 0}
+	r := reader{top: was.Path, nodesLeft: len(was.Nodes) + maxNewNodes, bytesLeft: maxKept, shallow: was.Sealed}
 	if was.Sealed && was.Kind != GitConfig {
 		r.bytesLeft = 0
 	}
@@ -65,8 +70,12 @@ func (c *check) compare(was snapshot) {
 		if was.Nodes[0].Stamp != now[0].Stamp {
 			c.say("%s was replaced or changed while the command ran; if that was not you, review it", was.Path)
 		}
+	case len(was.Nodes) == 0 && was.Kind == Policy:
+		c.say("%s appeared while the command ran; review it before you run `berth trust`", was.Path)
 	case len(was.Nodes) == 0:
-		c.disarm(was.Path, "")
+		if r.incomplete || slices.ContainsFunc(now, func(n node) bool { return !n.is(unix.S_IFDIR) }) {
+			c.disarm(was.Path, "")
+		}
 	case r.incomplete:
 		c.disarm(was.Path, "")
 		c.putBack(was, nil)
@@ -102,7 +111,7 @@ func (c *check) compareNodes(was snapshot, now []node) {
 func (c *check) putBack(was snapshot, intact map[string]bool) {
 	var restored []string
 	for _, n := range was.Nodes {
-		if path := was.Path + n.Suffix; !intact[n.Suffix] && !fspath.WithinAny(path, c.Lifted) && c.restore(path, n) {
+		if path := was.Path + n.Suffix; !intact[n.Suffix] && !fspath.WithinAny(path, c.Lifted) && !c.later(filepath.Dir(path)) && c.restore(path, n) {
 			restored = append(restored, path)
 		}
 	}
@@ -155,8 +164,13 @@ func sameSettings(a, b gitmeta.Config) bool {
 }
 
 func (c *check) harmless(s gitmeta.Setting, gitDir string) bool {
-	// Git sets this for every submodule.
-	return s.Harmless() || s.Key == "core.worktree" && fspath.WithinAny(gitmeta.Locate(gitDir, s.Value), c.Roots)
+	if s.Key != "core.worktree" {
+		return s.Harmless()
+	}
+	// Git sets this for a submodule. Any other would let a checkout write hooks.
+	workTree := fspath.Resolve(fspath.Join(gitDir, s.Value))
+	back, _ := gitmeta.Pointer(workTree.Path+"/.git", "gitdir: ")
+	return back == gitDir && len(workTree.Links) == 0 && !fspath.Within(workTree.Path, gitDir) && fspath.WithinAny(workTree.Path, c.Roots)
 }
 
 // ListKeys names a few of the keys of a git configuration, for a message.

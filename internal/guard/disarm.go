@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,7 @@ func (c *check) change(path string, f func(root *os.Root, name string) error) er
 			return err
 		}
 		defer root.Close()
+		c.touched = append(c.touched, filepath.Dir(path), path)
 		name := strings.TrimPrefix(path[len(dir):], "/")
 		if err := f(root, name); !errors.Is(err, fs.ErrPermission) {
 			return err
@@ -63,8 +65,21 @@ func (c *check) openUp(dir string) {
 	})
 }
 
+// later reports whether someone else has changed path since the command ended.
+func (c *check) later(path string) bool {
+	var st unix.Stat_t
+	return !slices.Contains(c.touched, path) && unix.Lstat(path, &st) == nil && st.Ctim.Nano() > c.until
+}
+
 // disarm renames path so that nothing runs it, and reports whether it could.
 func (c *check) disarm(path, because string) bool {
+	if because != "" {
+		because = " (" + because + ")"
+	}
+	if c.later(path) {
+		c.say("%s%s can run code on this host and has changed; if that was not you, review it", path, because)
+		return false
+	}
 	var aside string
 	err := c.change(path, func(root *os.Root, name string) error {
 		aside = name + disarmedSuffix
@@ -82,9 +97,6 @@ func (c *check) disarm(path, because string) bool {
 		}
 		return nil
 	})
-	if because != "" {
-		because = " (" + because + ")"
-	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:

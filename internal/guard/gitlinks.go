@@ -35,6 +35,11 @@ func gitlinks(repo gitmeta.Repo, stateDir string) ([]string, error) {
 		return readGitlinks(repo, split)
 	}
 	cache, key := filepath.Join(stateDir, "gitlinks-"+state.Digest(repo.GitDir)), stamp(&st)
+	for _, name := range split {
+		var shared unix.Stat_t
+		_ = unix.Stat(repo.GitDir+"/"+name, &shared)
+		key += " " + stamp(&shared)
+	}
 	stored, _ := fspath.ReadFile(cache, maxIndex)
 	if fields := strings.Split(string(stored), "\x00"); fields[0] == key {
 		return fields[1:], nil

@@ -31,6 +31,10 @@ func (c *check) suspect(path string, fresh bool) (node, bool) {
 
 // inspectLinks looks at the repositories that git enters by itself from repo.
 func (c *check) inspectLinks(repo gitmeta.Repo) (certain bool) {
+	if c.entered[repo.WorkTree] {
+		return true
+	}
+	c.entered[repo.WorkTree] = true
 	for _, dir := range modules(repo) {
 		c.follow(dir, dir, true)
 	}
@@ -92,7 +96,7 @@ func (c *check) inspect(gitDir string, fresh bool) {
 		}
 	}
 	c.inspectHooks(gitDir+"/hooks", fresh)
-	c.inspectRebase(gitDir)
+	c.inspectSequencer(gitDir)
 }
 
 func (c *check) inspectHooks(dir string, fresh bool) {
@@ -111,39 +115,5 @@ func (c *check) inspectHooks(dir string, fresh bool) {
 		if n, ok := c.suspect(filepath.Join(dir, name), fresh); ok && !strings.Contains(name, ".") && n.Mode&0o111 != 0 && !n.is(unix.S_IFDIR) {
 			c.disarm(filepath.Join(dir, name), "")
 		}
-	}
-}
-
-// inspectRebase keeps `git rebase --continue` on the host from running commands.
-func (c *check) inspectRebase(gitDir string) {
-	dir := gitDir + "/rebase-merge"
-	switch top, ok := c.suspect(dir, true); {
-	case !ok:
-		return
-	case top.is(unix.S_IFLNK):
-		c.disarm(dir, "")
-		return
-	}
-	_, fresh := c.suspect(dir, false)
-	if n, ok := c.suspect(dir+"/strategy", fresh); ok && (!n.is(unix.S_IFREG) || strings.Contains(n.Data, "/")) {
-		c.disarm(dir+"/strategy", "")
-	}
-	path := dir + "/git-rebase-todo"
-	todo, ok := c.suspect(path, fresh)
-	if !ok {
-		return
-	}
-	var safe strings.Builder
-	for line := range strings.Lines(todo.Data) {
-		if words := strings.Fields(line); len(words) > 0 && (words[0] == "exec" || words[0] == "x") {
-			safe.WriteString("# ")
-		}
-		safe.WriteString(line)
-	}
-	if !todo.is(unix.S_IFREG) || !todo.Kept {
-		c.disarm(path, "")
-	} else if safe.String() != todo.Data && c.disarm(path, "its exec lines") {
-		todo.Data = safe.String()
-		c.restore(path, todo)
 	}
 }

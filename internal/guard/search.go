@@ -24,15 +24,23 @@ const (
 // searchRepositories looks for repositories that the command made or changed.
 func (c *check) searchRepositories(wrote bool) {
 	certain := true
-	for _, dir := range c.WorkTrees {
+	// Git on the host enters these without being led there, so a repository
+	// that the survey did not see is the command's, however old its files are.
+	for _, dir := range slices.Concat(c.WorkTrees, c.Trees) {
+		if !fspath.WithinAny(dir, c.Roots) {
+			continue
+		}
+		if isGitDir(dir) {
+			c.inspect(dir, true)
+		}
+		c.inspectEntry(dir+"/.git", true)
 		if repo, ok := gitmeta.Open(dir); ok && fspath.WithinAny(repo.GitDir, c.Roots) {
-			c.inspectEntry(dir+"/.git", true)
 			certain = c.inspectLinks(repo) && certain
 		}
 	}
 	for _, gitDir := range slices.Compact(slices.Clone(c.GitDirs)) {
 		if fspath.WithinAny(gitDir, c.Roots) {
-			c.inspectRebase(gitDir)
+			c.inspectSequencer(gitDir)
 		}
 	}
 	for _, root := range c.Roots {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/gitmeta"
 )
@@ -19,7 +20,7 @@ import (
 // workspaceNames are read by agents, editors, shells and hook runners when they
 // open a directory, and can name commands to run.
 var workspaceNames = []string{
-	"berth.toml", ".mcp.json", ".claude", ".codex", ".agents", ".cursor", ".gemini", ".continue", ".opencode",
+	".mcp.json", ".claude", ".codex", ".agents", ".cursor", ".gemini", ".continue", ".opencode",
 	"opencode.json", ".aider.conf.yml", ".vscode", ".idea", ".zed", ".devcontainer", ".dir-locals.el", ".exrc",
 	".nvim.lua", ".envrc", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml",
 }
@@ -33,6 +34,8 @@ const (
 	Plain Kind = iota
 	// GitConfig may gain harmless settings.
 	GitConfig
+	// Policy is berth's own file. A new one can stay, since it needs trust.
+	Policy
 	// Foreign belongs to another worktree, which changes it all the time. It is
 	// made read-only but not compared.
 	Foreign
@@ -77,6 +80,7 @@ func (s *Survey) add(path string, kind Kind) bool {
 
 // AddWorkspace guards a writable directory, given by its real path.
 func (s *Survey) AddWorkspace(root string) {
+	s.add(filepath.Join(root, config.ProjectFile), Policy)
 	for _, name := range workspaceNames {
 		s.Add(filepath.Join(root, name))
 	}
@@ -109,8 +113,8 @@ func (s *Survey) addRepo(repo gitmeta.Repo, root string) {
 	}
 	s.Add(repo.CommonDir + "/hooks")
 	s.Add(repo.CommonDir + "/objects/info/alternates")
-	config := slices.Concat(s.UserConfig, s.addConfig(repo.CommonDir+"/config"), s.addWorktree(repo.GitDir, repo))
-	s.addHooksPaths(config, repo)
+	settings := slices.Concat(s.UserConfig, s.addConfig(repo.CommonDir+"/config"), s.addWorktree(repo.GitDir, repo))
+	s.addHooksPaths(settings, repo)
 	if repo.GitDir != repo.CommonDir {
 		s.addWorktree(repo.CommonDir, repo)
 	}
@@ -181,12 +185,12 @@ func (s *Survey) expand(dir, path string) string {
 	return fspath.From(dir, path)
 }
 
-func (s *Survey) addHooksPaths(config gitmeta.Config, repo gitmeta.Repo) {
+func (s *Survey) addHooksPaths(settings gitmeta.Config, repo gitmeta.Repo) {
 	start := repo.WorkTree
 	if start == "" {
 		start = repo.GitDir
 	}
-	for _, setting := range config {
+	for _, setting := range settings {
 		dir := s.expand(start, setting.Value)
 		if setting.Key != "core.hookspath" || fspath.Within(start, dir) {
 			continue

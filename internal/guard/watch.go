@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/codec"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/internal/view"
 )
@@ -125,11 +127,26 @@ func earliestSnapshots(dir string) map[string]snapshot {
 // End disarms what has appeared since Begin, and returns a line for the user
 // about each. No command may be running. wrote is false if the commands are not
 // known to have written to a disk, which spares a large tree its full search.
-func (w *Watch) End(wrote bool) []string {
+func (w *Watch) End(wrote bool) []string { return w.check(wrote, false) }
+
+// Record returns the file that the sandbox's init must mark when it ends.
+func (w *Watch) Record() *os.File { return w.record }
+
+func (w *Watch) check(wrote, late bool) []string {
 	defer w.Cancel()
 	var st unix.Stat_t
 	_ = unix.Fstat(int(w.record.Fd()), &st)
-	c := check{baseline: w.baseline, stateDir: w.stateDir, since: st.Mtim.Nano(), inspected: map[string]bool{}}
+	c := check{
+		baseline: w.baseline, stateDir: w.stateDir, since: st.Mtim.Nano(), until: math.MaxInt64,
+		inspected: map[string]bool{}, entered: map[string]bool{},
+	}
+	switch {
+	case !late:
+	case st.Mode&0o777 == sandbox.EndedMode:
+		c.until = st.Ctim.Nano()
+	default:
+		c.until = 0 // the init was killed too, so any change could be the user's
+	}
 	c.compareItems()
 	c.searchRepositories(wrote)
 	return c.notices
@@ -154,7 +171,7 @@ func Recover(stateDir string) []string {
 			w.Cancel()
 			continue
 		}
-		for _, notice := range w.End(true) {
+		for _, notice := range w.check(true, true) {
 			notices = append(notices, "after an earlier run that was killed: "+notice)
 		}
 	}

@@ -72,12 +72,12 @@ type Ruleset struct {
 	Version int
 }
 
-// New starts a ruleset that denies all that the given version can. Connecting
-// over TCP is denied only with denyTCP.
+// New starts a ruleset that denies all that the given version can. Binding and
+// connecting TCP sockets are denied only with denyTCP.
 func New(version int, denyTCP bool) (Ruleset, error) {
 	attr := struct{ fs, net, scoped uint64 }{fs: uint64(handled(version))}
 	if denyTCP && version >= SinceTCP {
-		attr.net = unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
+		attr.net = unix.LANDLOCK_ACCESS_NET_CONNECT_TCP | unix.LANDLOCK_ACCESS_NET_BIND_TCP
 	}
 	if version >= SinceScopes {
 		attr.scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL

@@ -90,7 +90,7 @@ func (p *Project) outsideGitDir(r Request) string {
 	switch {
 	case repo.GitDir == "" || fspath.Within(repo.GitDir, p.Root):
 		return ""
-	case repo.Claims():
+	case repo.Claims() && !p.holdsHome(repo.CommonDir):
 		return repo.CommonDir
 	}
 	r.Notify(fmt.Sprintf("%s/.git points to %s, which does not point back, so it is not writable; if it is this project's, pass --write for it",

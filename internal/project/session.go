@@ -19,8 +19,7 @@ type Request struct {
 	// PolicyFile ranks between the flags and the project's own file.
 	PolicyFile string
 
-	// Streams and Terminal are as in [sandbox.Options].
-	Streams  []*os.File
+	// Terminal is as in [sandbox.Options].
 	Terminal bool
 
 	// Notify gets each line that the user should see. It may quote file names
@@ -59,7 +58,7 @@ func (p *Project) Open(ctx context.Context, r Request) (*Session, error) {
 		return nil, err
 	}
 	s.Sandbox, err = sandbox.Open(ctx, s.policy, sandbox.Options{
-		Tainted: []string{p.Root}, Streams: r.Streams, Terminal: r.Terminal, Furnish: s.furnish,
+		Tainted: []string{p.Root}, Terminal: r.Terminal, Furnish: s.furnish,
 	})
 	if err != nil {
 		s.abandon()
@@ -83,11 +82,13 @@ func (s *Session) furnish(site sandbox.Site) (_ sandbox.Furnishing, err error) {
 		furnishing.Copies = append(furnishing.Copies, p.gitCopies(site.View, s.survey)...)
 	}
 	s.View, s.copies = site.View, furnishing.Copies
-	furnishing.Meanwhile = func() (err error) {
+	furnishing.Meanwhile = func() (_ *os.File, err error) {
 		env := policy.Policy{Env: slices.Concat(p.defaultEnv(s.policy.Network), s.caches.Env, s.policy.Env)}.Environ(os.Environ())
 		s.Env = p.withGitSettings(env, s.View, s.survey.UserConfig)
-		s.watch, err = guard.Begin(s.survey, s.View, sealing)
-		return err
+		if s.watch, err = guard.Begin(s.survey, s.View, sealing); err != nil {
+			return nil, err
+		}
+		return s.watch.Record(), nil
 	}
 	return furnishing, nil
 }

@@ -32,53 +32,53 @@ func (p *Project) loadIfAny(path string) (config.Layer, error) {
 func (p *Project) File() string { return filepath.Join(p.Root, config.ProjectFile) }
 
 // trust reads the files that apply without being named.
-func (p *Project) trust() (t config.Trust, outer []config.Layer, err error) {
-	t.StateDir = p.StateDir
-	if t.User, err = p.loadIfAny(filepath.Join(p.dirs.Config, config.UserFile)); err != nil {
-		return t, nil, err
+func (p *Project) trust() (t config.Trust, err error) {
+	user, err := p.loadIfAny(filepath.Join(p.dirs.Config, config.UserFile))
+	if err != nil {
+		return t, err
 	}
+	t = config.Trust{StateDir: p.StateDir, Under: []config.Layer{user}}
 	if t.Project, err = p.loadIfAny(p.File()); err != nil {
-		return t, nil, err
+		return t, err
 	}
-	if outer, err = p.outerDenials(); err != nil {
-		return t, nil, err
-	}
-	t.Hidden = func(path string) bool {
-		// With denials from further out, only the user can say what is harmless.
-		return len(outer) > 0 || slices.ContainsFunc(p.hiddenPaths(), func(hidden string) bool {
-			hidden = fspath.Resolve(hidden).Path
-			return fspath.Within(path, hidden) && fspath.Within(hidden, p.Root)
-		})
-	}
-	return t, outer, nil
-}
-
-// outerDenials returns what the user's files above the project deny. Otherwise
-// `git init` in a subdirectory would shed them for whoever next runs berth there.
-func (p *Project) outerDenials() ([]config.Layer, error) {
-	var layers []config.Layer
 	for dir := p.Root; dir != "/"; {
 		dir = filepath.Dir(dir)
-		path := filepath.Join(dir, config.ProjectFile)
-		var st syscall.Stat_t
-		if syscall.Lstat(path, &st) != nil || int(st.Uid) != os.Geteuid() {
-			continue
-		}
-		layer, err := p.load(path)
+		inherited, err := p.inherit(dir, user)
 		if err != nil {
+			return t, err
+		}
+		t.Under = slices.Insert(t.Under, 1, inherited...)
+	}
+	return t, nil
+}
+
+// inherit returns the restrictions of the project at dir, if there is one.
+// Otherwise `git init` in a subdirectory would shed them for whoever next runs
+// berth there.
+func (p *Project) inherit(dir string, user config.Layer) ([]config.Layer, error) {
+	file := filepath.Join(dir, config.ProjectFile)
+	var st syscall.Stat_t
+	hasFile := syscall.Lstat(file, &st) == nil && int(st.Uid) == os.Geteuid()
+	outer := config.Trust{StateDir: p.dirs.ProjectPath(dir), Under: []config.Layer{user}}
+	if !hasFile && (!fspath.Exists(outer.StateDir) || p.holdsHome(dir)) {
+		return nil, nil
+	}
+	if hasFile {
+		var err error
+		if outer.Project, err = p.load(file); err != nil {
 			return nil, err
 		}
-		if deny := layer.Deny; len(deny) > 0 {
-			layer.Settings, layer.Dir, layer.Optional = config.Settings{Deny: deny}, dir, deny
-			layers = append(layers, layer)
-		}
 	}
-	return layers, nil
+	outer.Project.File, outer.Project.Dir, outer.Project.Home = file, dir, p.home
+	inForce, err := outer.Peek()
+	relative := config.Layer{File: user.File, Dir: dir, Home: p.home}
+	relative.Deny = slices.DeleteFunc(slices.Clone(user.Deny), func(path string) bool { return filepath.IsAbs(path) || strings.HasPrefix(path, "~") })
+	return []config.Layer{relative.Restrictions(), inForce.Restrictions()}, err
 }
 
 // Trust makes the project's file count in full, and describes what that changes.
 func (p *Project) Trust() ([]string, error) {
-	t, _, err := p.trust()
+	t, err := p.trust()
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (p *Project) Trust() ([]string, error) {
 
 // choices merges all sources of settings.
 func (p *Project) choices(r Request) (config.Choices, error) {
-	t, outer, err := p.trust()
+	t, err := p.trust()
 	if err != nil {
 		return config.Choices{}, err
 	}
@@ -95,7 +95,7 @@ func (p *Project) choices(r Request) (config.Choices, error) {
 	if err != nil {
 		return config.Choices{}, err
 	}
-	layers := slices.Concat([]config.Layer{t.User}, outer, []config.Layer{own})
+	layers := append(slices.Clone(t.Under), own)
 	if r.PolicyFile != "" {
 		named, err := p.load(fspath.From(p.Dir, r.PolicyFile))
 		if err != nil {

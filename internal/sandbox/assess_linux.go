@@ -29,7 +29,7 @@ func (b *blueprint) assess() error {
 	}
 	guards, private := len(b.view.Unborn) > 0, false
 	for _, e := range b.view.Entries {
-		above := b.view.Above(e.Path)
+		above, inWritable := b.view.WritableAbove(e.Path)
 		switch {
 		case e.Access == policy.Private:
 			private = true
@@ -37,7 +37,7 @@ func (b *blueprint) assess() error {
 			guards = true
 		case e.Access == policy.Write && (e.Path == "/" || fspath.Within(e.Path, "/sys")):
 			return unenforceable("cannot allow writing %s on a host without user namespaces: the kernel's own files are below it", e.Path)
-		case above.Access != policy.Write || e.Missing:
+		case !inWritable || e.Missing:
 		case e.Access == policy.Deny:
 			return unenforceable("cannot hide %s inside the writable %s on a host without user namespaces", e.Path, above.Path)
 		case e.Access == policy.Read:

@@ -84,7 +84,8 @@ func (p mountPlanner) wanted() []control.Mount {
 	for _, e := range p.view.Entries {
 		// Landlock keeps a path that is missing now out of reach, except in a
 		// writable tree. There, the init covers it once it appears.
-		covered := e.Missing && p.plan.Landlock > 0 && p.view.Above(e.Path).Access != policy.Write
+		_, inWritable := p.view.WritableAbove(e.Path)
+		covered := e.Missing && p.plan.Landlock > 0 && !inWritable
 		if e.Path != "/" && !provided(e.Path) && !covered {
 			wanted = append(wanted, control.Mount{Kind: mountKinds[e.Access], Path: e.Path, Dir: e.Dir})
 		}

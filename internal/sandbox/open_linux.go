@@ -91,12 +91,17 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 	if err := b.fillRuleset(); err != nil {
 		return nil, err
 	}
-	_ = s.conn.Send(&control.Request{Op: control.Seal})
+	var witness []int
 	if b.furnishing.Meanwhile != nil {
-		if err := b.furnishing.Meanwhile(); err != nil {
+		f, err := b.furnishing.Meanwhile()
+		if err != nil {
 			return nil, err
 		}
+		if f != nil {
+			witness = []int{int(f.Fd())}
+		}
 	}
+	_ = s.conn.Send(&control.Request{Op: control.Seal}, witness...)
 	if err := s.awaitReady(ctx, &b.plan); err != nil {
 		return nil, err
 	}

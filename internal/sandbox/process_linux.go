@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/control"
 )
@@ -28,7 +25,10 @@ type Process struct {
 
 // Start runs c. If the program cannot be executed, the error is an [*ExecError].
 func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
-	fds, err := c.check()
+	if len(c.Argv) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	fds, err := s.streams.open(c.Stdio, s.slave)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 		return nil, err
 	}
 	err = s.conn.Send(&control.Request{Op: control.Start, ID: p.id, Argv: c.Argv, Env: c.Env, Dir: c.Dir, Placement: c.Placement}, fds...)
-	runtime.KeepAlive(c.Stdio)
+	control.CloseAll(fds)
 	if err != nil {
 		s.dispatch(control.Event{Kind: control.Started, ID: p.id, Fault: control.FaultOther, Message: err.Error()})
 	}
@@ -54,24 +54,6 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 		p.Signal(ToTree, syscall.SIGKILL)
 		return nil, ctx.Err()
 	}
-}
-
-// check returns the descriptors of a command that can be started.
-func (c Command) check() ([]int, error) {
-	if len(c.Argv) == 0 {
-		return nil, errors.New("no command to run")
-	}
-	fds := make([]int, len(c.Stdio))
-	for i, f := range c.Stdio {
-		var st unix.Stat_t
-		if err := withFD(f, func(fd int) error { fds[i] = fd; return unix.Fstat(fd, &st) }); err != nil {
-			return nil, fmt.Errorf("standard stream %d: %w", i, err)
-		}
-		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-			return nil, fmt.Errorf("standard stream %d is a directory, which would be a way out of the sandbox", i)
-		}
-	}
-	return fds, nil
 }
 
 func (c Command) startError(event control.Event) error {

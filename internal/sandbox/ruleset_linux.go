@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -23,11 +22,6 @@ func (b *blueprint) fillRuleset() error {
 	rules := b.rules
 	for _, e := range b.view.Entries {
 		if err := b.grant(rules, e); err != nil {
-			return err
-		}
-	}
-	for _, f := range b.options.Streams {
-		if err := grantStream(rules, f); err != nil {
 			return err
 		}
 	}
@@ -85,40 +79,4 @@ func (b *blueprint) grant(rules landlock.Ruleset, e view.Entry) error {
 		}
 		return nil // a kernel object, such as a namespace, mounted on a file
 	})
-}
-
-// grantStream lets a file be opened again in the mode that it is open in.
-func grantStream(rules landlock.Ruleset, f *os.File) error {
-	return withFD(f, func(fd int) error {
-		var st unix.Stat_t
-		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-		if err := errors.Join(err, unix.Fstat(fd, &st)); err != nil {
-			return fmt.Errorf("%s: %w", f.Name(), err)
-		}
-		if kind := st.Mode & unix.S_IFMT; kind != unix.S_IFREG && kind != unix.S_IFIFO || flags&unix.O_PATH != 0 {
-			return nil
-		}
-		var access landlock.Access
-		if flags&unix.O_ACCMODE != unix.O_WRONLY {
-			access |= landlock.ReadFile
-		}
-		if flags&unix.O_ACCMODE != unix.O_RDONLY {
-			access |= landlock.WriteFile
-		}
-		if err := rules.Allow(fd, access); !errors.Is(err, unix.EBADFD) {
-			return err
-		}
-		return nil // a pipe, which Landlock does not restrict
-	})
-}
-
-// withFD lends f's descriptor without changing its mode, as f.Fd may.
-func withFD(f *os.File, use func(fd int) error) error {
-	raw, err := f.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
-	return errors.Join(err, useErr)
 }

@@ -27,6 +27,7 @@ type Sandbox struct {
 	pid     int
 	conn    *control.Conn
 
+	streams streams
 	groups  []cgroup.Group
 	tempDir string
 	copies  []Copy
@@ -187,10 +188,11 @@ func (s *Sandbox) shutDown() (Summary, error) {
 	timer.Stop()
 	summary.Wrote = s.last.Wrote || s.last.Fault != control.NoFault
 	summary.Changed = s.changedCopies()
+	err := s.streams.finish()
 	if s.last.Fault != control.NoFault {
-		return summary, s.endedError()
+		err = s.endedError()
 	}
-	return summary, nil
+	return summary, err
 }
 
 // discard ends a sandbox that was never handed out.

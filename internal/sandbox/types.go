@@ -42,10 +42,6 @@ type Options struct {
 	// those that the policy makes writable.
 	Tainted []string
 
-	// Streams are files that commands will get as standard streams. They may
-	// open these again, as /dev/stdout for one, in the same mode.
-	Streams []*os.File
-
 	// Terminal gives the sandbox a terminal, for one Command that is a job.
 	Terminal bool
 
@@ -71,9 +67,14 @@ type Furnishing struct {
 	Copies []Copy
 	// Hold stays open for as long as any command may run.
 	Hold []*os.File
-	// Meanwhile, if set, runs while the init is mounting.
-	Meanwhile func() error
+	// Meanwhile, if set, runs while the init is mounting. It may return a file
+	// for the init to hold, and to give [EndedMode] once no command is left.
+	// Its change time then tells when that was, even if the caller was killed.
+	Meanwhile func() (*os.File, error)
 }
+
+// EndedMode is the mode that says that a sandbox has ended.
+const EndedMode = control.EndedMode
 
 // Overlay shows the host's directory Path, writable, and keeps the changes in
 // the directory Store, which no other sandbox may be using. The view must have
@@ -159,8 +160,10 @@ type Command struct {
 	Argv []string
 	// Env is the whole environment, but for TMPDIR: where /tmp is not private,
 	// that is added if it is unset.
-	Env       []string
-	Dir       string
+	Env []string
+	Dir string
+	// Stdio are passed as they are, except files with a name on the host, which
+	// the command gets through pipes. Those are complete once Stop returns.
 	Stdio     [3]*os.File
 	Placement Placement
 }

@@ -47,16 +47,20 @@ func EnvDir(variable, home, fallback string) string {
 	return filepath.Join(home, fallback)
 }
 
-// Project returns the real path of the directory that belongs to the project
-// at root, and makes it if need be.
-func (d Dirs) Project(root string) (string, error) {
+// ProjectPath returns the directory that belongs to the project at root.
+func (d Dirs) ProjectPath(root string) string {
 	name := strings.Map(func(r rune) rune {
 		if r == '-' || r == '_' || '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z' {
 			return r
 		}
 		return -1
 	}, filepath.Base(root))
-	dir := filepath.Join(d.State, "projects", name[:min(len(name), 24)]+"-"+Digest(root))
+	return filepath.Join(d.State, "projects", name[:min(len(name), 24)]+"-"+Digest(root))
+}
+
+// Project makes the directory of the project at root, and returns its real path.
+func (d Dirs) Project(root string) (string, error) {
+	dir := d.ProjectPath(root)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", fmt.Errorf("cannot keep berth's state: %w; set BERTH_HOME to a directory that you can write", err)
 	}

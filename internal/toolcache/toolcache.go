@@ -61,7 +61,16 @@ func Prepare(r Request) (*Caches, error) {
 		}
 	}
 	c.provideNpmrc(npmrc)
+	if r.Offline {
+		c.Env = append(c.Env, offlineEnv...)
+	}
 	return c, nil
+}
+
+// offlineEnv makes tools use what they have, and not wait for a network.
+var offlineEnv = []string{
+	"CARGO_NET_OFFLINE=true", "UV_OFFLINE=1", "PIP_RETRIES=0", "PIP_DISABLE_PIP_VERSION_CHECK=1",
+	"npm_config_prefer_offline=true", "npm_config_fetch_retries=0", "npm_config_audit=false", "npm_config_update_notifier=false",
 }
 
 // Release lets another sandbox use the overlays.

@@ -59,11 +59,16 @@ func Resolve(p policy.Policy, tainted ...string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Those that narrow come last, once the others have had their say.
+	slices.SortStableFunc(rules, func(a, b policy.Rule) int { return cmp.Compare(order(a), order(b)) })
 	v := &View{byPath: make(map[string]Entry, len(rules))}
 	var resolver fspath.Resolver
 	locations := make([]fspath.Location, len(rules))
 	for i, r := range rules {
 		locations[i] = resolver.Resolve(r.Path)
+		if r.Narrows && v.At(locations[i].Path).Access != policy.Write {
+			continue
+		}
 		if err := v.add(r, locations[i]); err != nil {
 			return nil, fmt.Errorf("cannot %s %s: %w", verb(r.Access), r.Path, err)
 		}
@@ -99,6 +104,13 @@ func (v *View) With(entries ...Entry) *View {
 	return &wider
 }
 
+func order(r policy.Rule) int {
+	if r.Narrows {
+		return 1
+	}
+	return 0
+}
+
 func verb(a policy.Access) string {
 	return [...]string{
 		policy.Deny: "deny", policy.Read: "allow reading", policy.Private: "make private", policy.Write: "allow writing",
@@ -114,6 +126,9 @@ func (v *View) add(r policy.Rule, loc fspath.Location) error {
 		return loc.Err
 	case r.Access != policy.Deny:
 		return nil
+	case loc.Closed != "":
+		// The file may be there, and a command could open the directory up.
+		loc.Path, loc.Dir, loc.Err = loc.Closed, true, nil
 	}
 	if r.Access == policy.Private && !loc.Dir {
 		return errors.New("it is not a directory")
@@ -144,18 +159,12 @@ func (v *View) check(r policy.Rule, loc fspath.Location, tainted []string) error
 		}
 		return nil
 	}
-	if r.Access == policy.Deny {
+	if r.Access == policy.Deny || r.Narrows || r.Default {
 		return nil
 	}
 	for _, link := range loc.Links {
-		for _, dir := range tainted {
-			if fspath.Below(link, dir) && !fspath.Within(loc.Path, dir) {
-				return fmt.Errorf("the link %s leads out of %s, where a sandboxed command could have made it; name %s itself if you mean it",
-					link, dir, loc.Path)
-			}
-		}
-		if above := v.Above(loc.Path); above.Access == policy.Deny && above.Path != "" && fspath.WithinAny(link, tainted) {
-			return fmt.Errorf("the link %s leads into the denied %s; name %s itself if you mean it", link, above.Path, loc.Path)
+		if fspath.WithinAny(link, tainted) {
+			return fmt.Errorf("a sandboxed command could have made the link %s; name %s itself if you mean it", link, loc.Path)
 		}
 	}
 	return nil
@@ -212,6 +221,16 @@ func parent(path string) string {
 		return "."
 	}
 	return cmp.Or(path[:strings.LastIndexByte(path, '/')], "/")
+}
+
+// WritableAbove returns a Write entry above path, however far, if there is one.
+// Landlock's grants reach all the way down.
+func (v *View) WritableAbove(path string) (Entry, bool) {
+	e := v.Above(path)
+	for e.Path != "" && e.Access != policy.Write {
+		e = v.Above(e.Path)
+	}
+	return e, e.Path != ""
 }
 
 // Readable reports whether commands can read the host's file at the real path.
