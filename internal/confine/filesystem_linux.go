@@ -236,7 +236,7 @@ func (fs *fileSystem) enterRoot(mount int) error {
 func (fs *fileSystem) place(i int, mounts []int) error {
 	m := fs.plan.Mounts[i]
 	// Mount points are made only in file systems of our own, never the host's.
-	if under := fs.covering(i); ownKind(fs.plan.Mounts[under].Kind) {
+	if under := fs.covering(i); ownKind(fs.plan.Mounts[under].Kind) && fs.plan.Mounts[under].Path != m.Path {
 		name := strings.TrimPrefix(m.Path[len(fs.plan.Mounts[under].Path):], "/")
 		if m.Kind == control.Symlink {
 			makeParents(mounts[under], name)

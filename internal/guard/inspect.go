@@ -61,19 +61,20 @@ func (c *check) inspectEntry(entry string, fresh bool) {
 	case gitDir == entry:
 		c.inspect(gitDir, fresh)
 	default:
-		_, redirected := c.suspect(entry, fresh)
-		c.follow(entry, gitDir, redirected)
+		c.follow(entry, gitDir, fresh)
 	}
 }
 
 // follow looks at the git directory that the file pointer leads to.
-func (c *check) follow(pointer, gitDir string, redirected bool) {
+func (c *check) follow(pointer, gitDir string, fresh bool) {
 	switch {
 	case slices.Contains(c.GitDirs, gitDir):
 	case fspath.WithinAny(gitDir, c.Roots):
-		c.inspect(gitDir, redirected)
-	case redirected:
-		c.disarm(pointer, "it leads out of the workspace")
+		c.inspect(gitDir, fresh)
+	default:
+		if _, ok := c.suspect(pointer, fresh); ok {
+			c.disarm(pointer, "it leads out of the workspace")
+		}
 	}
 }
 
@@ -83,8 +84,7 @@ func (c *check) inspect(gitDir string, fresh bool) {
 	}
 	c.inspected[gitDir] = fresh
 	if common := gitmeta.At(gitDir).CommonDir; common != gitDir {
-		_, redirected := c.suspect(gitDir+"/commondir", fresh)
-		c.follow(gitDir+"/commondir", common, redirected)
+		c.follow(gitDir+"/commondir", common, fresh)
 	}
 	for _, path := range []string{gitDir + "/config", gitDir + "/config.worktree"} {
 		switch n, ok := c.suspect(path, fresh); {

@@ -36,8 +36,8 @@ const (
 	GitConfig
 	// Policy is berth's own file. A new one can stay, since it needs trust.
 	Policy
-	// Foreign belongs to another worktree, which changes it all the time. It is
-	// made read-only but not compared.
+	// Foreign belongs to a worktree that the sandbox cannot see, and would
+	// prune. It is made read-only, but changes too often to be compared.
 	Foreign
 )
 
@@ -53,6 +53,8 @@ type Survey struct {
 	Home string
 	// UserConfig is the user's own git configuration.
 	UserConfig gitmeta.Config
+	// Unseen are the directories whose files the sandbox does not show.
+	Unseen []string
 	// StateDir is where answers about large indexes are kept.
 	StateDir string
 
@@ -122,8 +124,10 @@ func (s *Survey) addRepo(repo gitmeta.Repo, root string) {
 	for _, name := range others {
 		dir := repo.CommonDir + "/worktrees/" + name
 		if entry, ok := gitmeta.Pointer(dir+"/gitdir", ""); dir != repo.GitDir && ok && !fspath.Within(entry, root) {
-			s.add(dir, Foreign)
 			s.addWorktree(dir, repo)
+			if fspath.WithinAny(entry, s.Unseen) {
+				s.add(dir, Foreign)
+			}
 		}
 	}
 	if repo.WorkTree != "" {

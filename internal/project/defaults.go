@@ -99,7 +99,7 @@ func (p *Project) outsideGitDir(r Request) string {
 }
 
 func (p *Project) survey(workspaces []string, r Request) *guard.Survey {
-	s := &guard.Survey{Home: fspath.Resolve(p.home).Path, StateDir: p.StateDir}
+	s := &guard.Survey{Home: fspath.Resolve(p.home).Path, Unseen: privateDirs, StateDir: p.StateDir}
 	s.ReadUserConfig(p.userGitConfigs()...)
 	for _, dir := range workspaces {
 		s.AddWorkspace(dir)

@@ -147,6 +147,7 @@ func (p mountPlanner) assemble(dir string, holes []string) {
 	p.add(control.Mount{Kind: control.Skeleton, Path: dir, Dir: true})
 	_ = around(dir, holes, func(part piece) error {
 		switch path := part.path(); {
+		case slices.ContainsFunc(p.furnishing.Overlays, func(o Overlay) bool { return fspath.Within(path, o.Path) }):
 		case part.split:
 			p.add(control.Mount{Kind: control.Skeleton, Path: path, Dir: true})
 		case part.kind == unix.DT_LNK:
