@@ -121,6 +121,10 @@ fs.writeFileSync(".husky/_/pre-commit", "#!/bin/sh\n", {mode: 0o755})`)
 			"scripts":{"prepare":"install-hooks","test":"node -p 'require(\"dep\")'"}}`)
 		f.sh("npm install --ignore-scripts && rm -r node_modules").ok()
 		registry.Close()
+		if f.root {
+			// npm then needs the registry's answers too.
+			f.sh(`sed -i '/"resolved"/d' package-lock.json`).ok()
+		}
 
 		f.keepsHostCaches(func() {
 			f.run("npm install").ok().says("core.hookspath")

@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/berth-sh/berth/internal/fspath"
 )
@@ -40,7 +41,8 @@ func Load(path string) (Settings, error) {
 // Parse decodes the file called name. Errors give the line.
 func Parse(name string, data []byte) (Settings, error) {
 	var s Settings
-	decoder := toml.NewDecoder(bytes.NewReader(toUTF8(data)))
+	data = toUTF8(data)
+	decoder := toml.NewDecoder(bytes.NewReader(data))
 	err := decoder.DisallowUnknownFields().Decode(&s)
 	if err == nil {
 		return s, nil
@@ -50,12 +52,27 @@ func Parse(name string, data []byte) (Settings, error) {
 		line, _ := first.Position()
 		return Settings{}, fmt.Errorf("%s: line %d: unknown key %q; %s", name, line, strings.Join(first.Key(), "."), keyHint(first.Key()))
 	}
+	if value, ok := errors.AsType[*valueError](err); ok {
+		return Settings{}, fmt.Errorf("%s: line %d: %s: %w", name, lineOf(value.key, data), value.key, value)
+	}
 	bad, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
 		return Settings{}, fmt.Errorf("%s: %w", name, err)
 	}
 	line, _ := bad.Position()
 	return Settings{}, fmt.Errorf("%s: line %d: %s", name, line, explain(bad))
+}
+
+// lineOf finds a key whose value was refused, which the decoder does not do for
+// numbers.
+func lineOf(key string, data []byte) int {
+	var parser unstable.Parser
+	for parser.Reset(data); parser.NextExpression(); {
+		if parts := parser.Expression().Key(); parts.Next() && strings.EqualFold(string(parts.Node().Data), key) {
+			return parser.Shape(parts.Node().Raw).Start.Line
+		}
+	}
+	return 0
 }
 
 func keyHint(key toml.Key) string {

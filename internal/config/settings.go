@@ -31,16 +31,22 @@ type Settings struct {
 	Pids     Count    `toml:"pids"      json:"pids,omitzero"`
 }
 
-// The value types are structs so that decoders use their text methods, which
-// check the value while its line is still known.
+// valueError is a value that its key does not take.
+type valueError struct{ key, want, got string }
+
+func (e *valueError) Error() string { return fmt.Sprintf("want %s, not %q", e.want, e.got) }
+
+// The value types are structs so that decoders use their text methods.
 
 // Net is "none" or "host".
-type Net struct{ Set, Host bool }
+type Net struct {
+	Set, Host bool `toml:"-"`
+}
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (n *Net) UnmarshalText(text []byte) error {
 	if string(text) != "none" && string(text) != "host" {
-		return fmt.Errorf(`want "none" or "host", not %q`, text)
+		return &valueError{"net", `"none" or "host"`, string(text)}
 	}
 	*n = Net{Set: true, Host: string(text) == "host"}
 	return nil
@@ -55,7 +61,9 @@ func (n Net) MarshalText() ([]byte, error) {
 }
 
 // Size is an amount of memory, such as "512M" or "1.5GiB". Units are binary.
-type Size struct{ Bytes int64 }
+type Size struct {
+	Bytes int64 `toml:"-"`
+}
 
 // minMemory is too little for most programs, and catches a forgotten unit.
 const minMemory = 1 << 20
@@ -64,7 +72,7 @@ const minMemory = 1 << 20
 func (s *Size) UnmarshalText(text []byte) error {
 	n, err := units.RAMInBytes(strings.TrimSpace(string(text)))
 	if err != nil || n < minMemory || n >= 1<<60 {
-		return fmt.Errorf("want a size of at least 1M, such as 512M or 2G, not %q", text)
+		return &valueError{"memory", "a size of at least 1M, such as 512M or 2G", string(text)}
 	}
 	s.Bytes = n
 	return nil
@@ -79,7 +87,9 @@ func (s Size) MarshalText() ([]byte, error) {
 }
 
 // Count is a number of processes.
-type Count struct{ N int }
+type Count struct {
+	N int `toml:"-"`
+}
 
 // maxPids is the kernel's PID_MAX_LIMIT.
 const maxPids = 4 << 20
@@ -88,7 +98,7 @@ const maxPids = 4 << 20
 func (c *Count) UnmarshalText(text []byte) error {
 	n, err := strconv.Atoi(strings.ReplaceAll(string(text), "_", ""))
 	if err != nil || n < 1 || n > maxPids {
-		return fmt.Errorf("want a whole number from 1 to %d, not %q", maxPids, text)
+		return &valueError{"pids", "a whole number from 1 to " + strconv.Itoa(maxPids), string(text)}
 	}
 	c.N = n
 	return nil

@@ -37,6 +37,7 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 	}
 	p, err := s.register()
 	if err != nil {
+		control.CloseAll(fds)
 		return nil, err
 	}
 	err = s.conn.Send(&control.Request{Op: control.Start, ID: p.id, Argv: c.Argv, Env: c.Env, Dir: c.Dir, Placement: c.Placement}, fds...)

@@ -2,17 +2,13 @@ package toolcache
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/hex"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/berth-sh/berth/internal/fspath"
-	"github.com/berth-sh/berth/internal/state"
 )
 
 // seeding is the context of a tool's seed function. A seed that fails costs
@@ -93,44 +89,3 @@ func seedMaven(s seeding) string {
 	return s.name
 }
 
-const maxLockfile = 256 << 20
-
-// seedNpm links the tarballs that the project's lockfile names, which npm finds
-// by their hashes alone. It works anew when either side has changed.
-func seedNpm(s seeding) string {
-	lockfile := filepath.Join(s.request.Project, "package-lock.json")
-	version := func(path string) string {
-		info, err := os.Stat(path)
-		if err != nil {
-			return ""
-		}
-		return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
-	}
-	if version(lockfile) == "" {
-		return s.name
-	}
-	// npm makes every download in this directory first.
-	now, marker := version(lockfile)+" "+version(s.host+"/_cacache/tmp"), filepath.Join(s.request.StateDir, "npm-seeded")
-	if last, _ := fspath.ReadFile(marker, 1<<10); string(last) == now && s.has("_cacache/content-v2") {
-		return s.name
-	}
-	data, _ := fspath.ReadFile(lockfile, maxLockfile)
-	for word := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '"' || r == ' ' }) {
-		algorithm, encoded, _ := strings.Cut(word, "-")
-		if algorithm != "sha512" && algorithm != "sha1" {
-			continue
-		}
-		if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(sum) >= 20 {
-			name := hex.EncodeToString(sum)
-			s.link(filepath.Join("_cacache/content-v2", algorithm, name[:2], name[2:4], name[4:]))
-		}
-	}
-	_ = s.root.MkdirAll(filepath.Join(s.name, "_cacache/content-v2"), 0o755)
-	_ = state.WriteFile(marker, []byte(now))
-	return s.name
-}
-
-func (s seeding) has(path string) bool {
-	info, err := s.root.Lstat(filepath.Join(s.name, path))
-	return err == nil && info.Mode().Type() == fs.ModeDir
-}

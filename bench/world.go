@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/testhost"
+)
+
+// world is where the races run.
+type world struct {
+	dir, home, berth string
+	env              []string
+}
+
+func newWorld() (*world, error) {
+	dir, err := testhost.Scratch()
+	if err != nil {
+		return nil, err
+	}
+	w := &world{dir: dir, home: dir + "/home", berth: dir + "/berth"}
+	w.env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + w.home, "LANG=C.UTF-8"}
+	build := exec.Command("go", "build", "-o", w.berth, "github.com/berth-sh/berth/cmd/berth")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	if err := errors.Join(build.Run(), w.furnishHome()); err != nil {
+		w.remove()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *world) remove() { _ = fspath.RemoveTree(w.dir) }
+
+// furnishHome makes a developer's home. Each credential to hide and each cache
+// to overlay costs berth time, and costs the peers none.
+func (w *world) furnishHome() error {
+	files := map[string]string{w.home + "/.gitconfig": "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n"}
+	for name := range strings.FieldsSeq(`.ssh/id .aws/credentials .gnupg/key .kube/config .docker/config.json .netrc .npmrc
+		.config/gh/hosts.yml .codex/config.toml .claude/settings.json .bash_history
+		.cache/pip/x .npm/_cacache/x .cargo/registry/x go/pkg/mod/x`) {
+		files[w.home+"/"+name] = ""
+	}
+	for i := range 20 {
+		files[fmt.Sprintf("%s/other%d/x", w.home, i)] = ""
+		files[fmt.Sprintf("%s/.config/other%d/x", w.home, i)] = ""
+	}
+	return w.write(files)
+}
+
+func (w *world) write(files map[string]string) error {
+	for path, content := range files {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// repository returns a project with the given number of committed files, twenty
+// to a directory, making it on first use.
+func (w *world) repository(name string, count int) (string, error) {
+	dir := w.home + "/src/" + name
+	if fspath.Exists(dir) {
+		return dir, nil
+	}
+	files := make(map[string]string, count)
+	for i := range count {
+		files[fmt.Sprintf("%s/a%d/b%d/c%d/file%d.txt", dir, i/4000, i/400%10, i/20%20, i)] = ""
+	}
+	if err := w.write(files); err != nil {
+		return "", err
+	}
+	_, err := w.time(dir, []string{"sh", "-c", "git init -q && git add . && git commit -qm files && sync -f ."})
+	return dir, err
+}
+
+// time runs a command until it has ended and its output has been closed.
+func (w *world) time(dir string, argv []string) (time.Duration, error) {
+	var output bytes.Buffer
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, w.env, &output, &output
+	began := time.Now()
+	if err := cmd.Run(); err != nil {
+		return 0, fmt.Errorf("%s: %w\n%s", argv[0], err, output.Bytes())
+	}
+	return time.Since(began), nil
+}
+
+func (w *world) describe() string {
+	doctor := exec.Command(w.berth, "doctor")
+	doctor.Env = w.env
+	report, _ := doctor.Output()
+	table, _, _ := strings.Cut(string(report), "\n\n")
+	return fmt.Sprintf("%-12s %d\n%-12s %d\n%s", "processors", runtime.NumCPU(), "user", os.Geteuid(), strings.TrimSpace(table))
+}
+
+// installPeers returns the programs of the npm peers. Codex's is the native one,
+// without the Node script that npm puts in front of it.
+func installPeers() (codex, srt string, err error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", "", err
+	}
+	dir := filepath.Join(cache, "berth-bench")
+	install := exec.Command("npm", "install", "--silent", "--prefer-offline", "--no-audit", "--prefix", dir,
+		"@openai/codex@0.177.3", "@anthropic-ai/sandbox-runtime@0.0.78")
+	install.Stderr = os.Stderr
+	if err := install.Run(); err != nil {
+		return "", "", fmt.Errorf("npm install: %w", err)
+	}
+	native, _ := filepath.Glob(dir + "/node_modules/@openai/codex-*/vendor/*/*/codex")
+	if len(native) == 0 {
+		return "", "", errors.New("npm installed no Codex for this machine")
+	}
+	return native[0], dir + "/node_modules/.bin/srt", nil
+}
