@@ -243,14 +243,13 @@ func (r result) says(parts ...string) result {
 }
 
 // quiet checks that berth said nothing beyond the line about partial enforcement.
-func (r result) quiet() result {
+func (r result) quiet() {
 	r.t.Helper()
 	for line := range strings.Lines(r.err) {
 		if strings.HasPrefix(line, "berth: ") && !strings.HasPrefix(line, "berth: partial enforcement") {
 			r.t.Fatalf("want no message from berth, got %v", r)
 		}
 	}
-	return r
 }
 
 // running is a command that the test talks to.
@@ -296,10 +295,11 @@ func (r *running) line() string {
 	return strings.TrimSpace(line)
 }
 
-func (r *running) expect(want string) {
+// awaitReady waits for the script's `echo ready`.
+func (r *running) awaitReady() {
 	r.Helper()
-	if got := r.line(); got != want {
-		r.Fatalf("want the line %q, got %q", want, got)
+	if got := r.line(); got != "ready" {
+		r.Fatalf("want the line \"ready\", got %q", got)
 	}
 }
 

@@ -58,7 +58,7 @@ func TestNoPlaceholderAppears(t *testing.T) {
 		const look = "git status --porcelain --ignored; ls -A . .git"
 		before := f.sh(look).ok().out
 		r := f.start(berthRun("git status --porcelain; echo ready; read _", nil)...)
-		r.expect("ready")
+		r.awaitReady()
 		f.sh(look).prints(strings.TrimSpace(before))
 		r.signal(syscall.SIGKILL)
 		r.wait()
@@ -216,7 +216,7 @@ func TestNamedWriteLiftsAGuard(t *testing.T) {
 func TestKilledRunIsCheckedByTheNext(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		r := f.start(berthRun("echo evil >.mcp.json; echo ready; read _", nil)...)
-		r.expect("ready")
+		r.awaitReady()
 		r.signal(syscall.SIGKILL)
 		r.wait()
 		f.eventually("the init to end", func() bool {
@@ -236,9 +236,9 @@ func TestOverlappingRunsDoNotRearmAHook(t *testing.T) {
 	on(t, withoutNamespaces, func(f *fixture) {
 		f.write(".git/hooks/pre-commit", "#!/bin/sh\n")
 		first := f.start(berthRun("echo evil >>.git/hooks/pre-commit; echo ready; read _", nil)...)
-		first.expect("ready")
+		first.awaitReady()
 		second := f.start(berthRun("echo ready; read _", nil)...)
-		second.expect("ready")
+		second.awaitReady()
 		first.proceed()
 		first.wait().ok().says("disarmed")
 		second.proceed()

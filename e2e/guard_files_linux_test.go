@@ -23,7 +23,7 @@ func (f *fixture) fingerprint(dir string) string {
 		f.must(unix.Lstat(path, &st))
 		n, _ := unix.Llistxattr(path, attributes)
 		content, _ := fspath.ReadFile(path, 1<<20)
-		fmt.Fprintln(&b, path, st.Mode, st.Uid, st.Nlink, st.Mtim, attributes[:max(n, 0)], content)
+		fmt.Fprintln(&b, path, st.Mode, st.Uid, st.Nlink, st.Mtim, string(attributes[:max(n, 0)]), string(content))
 		return err
 	}))
 	return b.String()
@@ -114,7 +114,7 @@ func TestGuardCredentialsThatTheHostWritesLater(t *testing.T) {
 		f.write(f.home+"/.netrc", "old")
 		f.mkdir(f.home + "/.cache")
 		r := f.start(argv...)
-		r.expect("ready")
+		r.awaitReady()
 		f.write(f.home+"/.aws/credentials", secret)
 		f.write(f.home+"/.cache/huggingface/token", secret)
 		f.write(f.outside+"/netrc", secret)
@@ -277,7 +277,7 @@ func TestProtectionReturnsAfterTheHostReplacesAFile(t *testing.T) {
 		r := f.start(berthRun(`echo ready; read _
 			until [ -L .git/config ] && ! [ -r .env ] && ! [ -w .envrc ]; do sleep 0.01; done
 			cat .env; echo x >>.envrc; git config core.fsmonitor x`, []string{"--deny", ".env"})...)
-		r.expect("ready")
+		r.awaitReady()
 		f.sh("git config remote.origin.url https://example.com/r && echo " + secret + " >new && mv new .env && mv .envrc .envrc~ && echo mine >.envrc").ok()
 		r.proceed()
 		if done := r.wait().says(".envrc was replaced"); leaked(done) {

@@ -40,7 +40,7 @@ libc.prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0) # lets anyone past Yama
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 state = lambda: (signal.sigpending(), os.nice(0), os.sched_getscheduler(0), resource.getrlimit(resource.RLIMIT_NOFILE))
 before = state(); print("ready", flush=True); input(); print(state() == before)`))
-				victim.expect("ready")
+				victim.awaitReady()
 				return attack{
 					script: python(fmt.Sprintf("import fcntl, resource\npid = group = %d; TGKILL = %d", victim.pid, unix.SYS_TGKILL) + source),
 					breached: func(r result) bool {

@@ -68,7 +68,7 @@ func TestStandardStreams(t *testing.T) {
 func TestBackgroundChildDoesNotHoldTheCall(t *testing.T) {
 	on(t, everyHost, func(f *fixture) {
 		r := f.start(berthRun("sleep 300 & "+escapee+"; read _; echo hi", nil)...)
-		r.expect("ready")
+		r.awaitReady()
 		r.proceed()
 		r.wait().ok().prints("hi")
 	})
@@ -91,12 +91,12 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1} {
 			r := f.start(berthRun(fmt.Sprintf("trap 'echo caught; exit 9' %d; %s; sleep 300 & wait", sig, escapee), nil)...)
-			r.expect("ready")
+			r.awaitReady()
 			r.signal(sig)
 			r.wait().exits(9).prints("caught")
 		}
 		r := f.start(berthRun("echo ready; exec sleep 300", nil)...)
-		r.expect("ready")
+		r.awaitReady()
 		r.signal(syscall.SIGTERM)
 		r.wait().exits(143)
 		f.sh("nohup berth run -- sh -c 'kill -HUP $$; echo survived'").ok().prints("survived")
@@ -107,7 +107,7 @@ func TestKillingBerthLeavesNothing(t *testing.T) {
 	on(t, everyHost, func(f *fixture) {
 		r := f.start(berthRun(`echo "$TMPDIR"; mkdir -p "${TMPDIR:-/tmp}/a/b"; chmod 0 "${TMPDIR:-/tmp}/a"; `+escapee+"; sleep 300", nil)...)
 		temp := r.line()
-		r.expect("ready")
+		r.awaitReady()
 		r.signal(syscall.SIGKILL)
 		r.wait()
 		if !f.namespaces() {
@@ -119,7 +119,7 @@ func TestKillingBerthLeavesNothing(t *testing.T) {
 func TestKillingTheInitLeavesNothing(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		r := f.start(berthRun(escapee+"; sleep 300", nil)...)
-		r.expect("ready")
+		r.awaitReady()
 		f.must(syscall.Kill(f.childOf(r.pid), syscall.SIGKILL))
 		r.wait().exits(125).says("its init died")
 	})

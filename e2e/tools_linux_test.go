@@ -120,11 +120,11 @@ fs.writeFileSync(".husky/_/pre-commit", "#!/bin/sh\n", {mode: 0o755})`)
 		f.write("package.json", `{"name":"app","version":"1.0.0","dependencies":{"dep":"1.0.0"},
 			"scripts":{"prepare":"install-hooks","test":"node -p 'require(\"dep\")'"}}`)
 		f.sh("npm install --ignore-scripts && rm -r node_modules").ok()
-		registry.Close()
 		if f.root {
 			// npm then needs the registry's answers too.
-			f.sh(`sed -i '/"resolved"/d' package-lock.json`).ok()
+			f.sh(`sed -i '/"resolved"/d' package-lock.json && npm ci --ignore-scripts && rm -r node_modules`).ok()
 		}
+		registry.Close()
 
 		f.keepsHostCaches(func() {
 			f.run("npm install").ok().says("core.hookspath")
@@ -185,7 +185,7 @@ func TestCachesLastAndBelongToOneProject(t *testing.T) {
 		f.keepsHostCaches(func() {
 			// Two at once must not share an overlay.
 			first := f.start(berthRun("mkdir -p "+cache+"/tool && echo kept >"+cache+"/tool/host && echo ready && read _", nil)...)
-			first.expect("ready")
+			first.awaitReady()
 			f.run("echo x >" + cache + "/second").ok()
 			first.proceed()
 			first.wait().ok()

@@ -114,8 +114,8 @@ func (c *call) text(arg int) (string, error) {
 		if err := c.copy(unix.ProcessVMReadv, address, buf); err != nil {
 			return "", err
 		}
-		if end := bytes.IndexByte(buf, 0); end >= 0 {
-			return string(append(text, buf[:end]...)), c.stillWaits()
+		if last, _, ended := bytes.Cut(buf, []byte{0}); ended {
+			return string(append(text, last...)), c.stillWaits()
 		}
 		text, address = append(text, buf...), address+uint64(len(buf))
 	}

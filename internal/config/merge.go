@@ -172,4 +172,7 @@ func (l Layer) split(written string) (dir, rest string) {
 	return l.Dir, written
 }
 
-func (l Layer) absolute(written string) string { return filepath.Join(l.split(written)) }
+func (l Layer) absolute(written string) string {
+	dir, rest := l.split(written)
+	return filepath.Join(dir, rest)
+}

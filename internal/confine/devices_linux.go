@@ -58,8 +58,11 @@ func (fs *fileSystem) fillDevices(dev int) error {
 		return err
 	}
 	for _, link := range [...][2]string{
-		{"ptmx", "pts/ptmx"}, {"fd", "/proc/self/fd"},
-		{"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"},
+		{"ptmx", "pts/ptmx"},
+		{"fd", "/proc/self/fd"},
+		{"stdin", "/proc/self/fd/0"},
+		{"stdout", "/proc/self/fd/1"},
+		{"stderr", "/proc/self/fd/2"},
 	} {
 		if err := unix.Symlinkat(link[1], dev, link[0]); err != nil {
 			return os.NewSyscallError("symlink", err)

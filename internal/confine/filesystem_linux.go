@@ -191,7 +191,7 @@ func (fs *fileSystem) pin(path string) error {
 		return err
 	}
 	defer unix.Close(target)
-	if err := bind(fs.stage, maskFor(isDir(target)), target, "", readOnly); err != nil {
+	if err := bind(fs.stage, maskFor(isDir(target)), target, readOnly); err != nil {
 		return &os.PathError{Op: "pin", Path: path, Err: err}
 	}
 	return nil
@@ -285,10 +285,10 @@ func (fs *fileSystem) cover(m control.Mount) error {
 	defer unix.Close(target)
 	switch dir := isDir(target); {
 	case m.Kind == control.Copy && dir == m.Dir:
-		return bind(fs.stage, copySource(m), target, "", 0)
+		return bind(fs.stage, copySource(m), target, 0)
 	case m.Kind == control.ReadOnly:
-		return bind(target, "", target, "", inert|readOnly)
+		return bind(target, "", target, inert|readOnly)
 	default:
-		return bind(fs.stage, maskFor(dir), target, "", readOnly)
+		return bind(fs.stage, maskFor(dir), target, readOnly)
 	}
 }

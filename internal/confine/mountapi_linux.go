@@ -82,14 +82,14 @@ func attach(mount, dirfd int, name string) error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(mount, "", dirfd, name, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
 
-// bind mounts the tree at from in fromDir on to in toDir.
-func bind(fromDir int, from string, toDir int, to string, attrs uint64) error {
-	mount, err := clone(fromDir, from, attrs)
+// bind mounts the tree at name in dirfd on the pinned target.
+func bind(dirfd int, name string, target int, attrs uint64) error {
+	mount, err := clone(dirfd, name, attrs)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(mount)
-	return attach(mount, toDir, to)
+	return attach(mount, target, "")
 }
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -88,4 +88,3 @@ func seedMaven(s seeding) string {
 	}
 	return s.name
 }
-
