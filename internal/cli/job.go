@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -33,27 +34,17 @@ type job struct {
 	timedOut    bool
 }
 
-// listen starts to catch signals, and closes the channel when it does. That
-// takes long enough to be worth doing while the sandbox is built.
-func (j *job) listen() <-chan struct{} {
-	j.signals = make(chan os.Signal, 16)
+// listen starts to catch signals. That takes long enough to be worth doing while
+// the sandbox is built.
+func (j *job) listen() {
 	caught := []os.Signal{
 		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP,
 	}
 	if j.relay != nil {
 		caught = append(caught, syscall.SIGWINCH, syscall.SIGCONT)
 	}
-	listening := make(chan struct{})
-	go func() {
-		defer close(listening)
-		for _, sig := range caught {
-			// What nohup or a shell has ignored stays ignored, for the command too.
-			if !signal.Ignored(sig) {
-				signal.Notify(j.signals, sig)
-			}
-		}
-	}()
-	return listening
+	// What nohup or a shell has ignored stays ignored, for the command too.
+	signal.Notify(j.signals, slices.DeleteFunc(caught, signal.Ignored)...)
 }
 
 // run runs c, ends the sandbox, and returns the exit code.

@@ -66,14 +66,15 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func run(ctx context.Context, request project.Request, argv []string, timeout time.Duration) error {
+	request.Prestarted = sandbox.Prestart()
+	defer request.Prestarted.Discard()
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
-	j := &job{relay: terminal.New(stdio), timeout: timeout}
-	request.Terminal = j.relay != nil
+	j := &job{relay: terminal.New(stdio), timeout: timeout, signals: make(chan os.Signal, 16)}
+	request.Terminal, request.Meanwhile = j.relay != nil, j.listen
 	p, err := currentProject()
 	if err != nil {
 		return err
 	}
-	listening := j.listen()
 	session, err := p.Open(ctx, request)
 	if err != nil {
 		return err
@@ -81,7 +82,6 @@ func run(ctx context.Context, request project.Request, argv []string, timeout ti
 	if partial := session.Report().Partial(); partial != "" {
 		say(partial + "; see `berth doctor`")
 	}
-	<-listening
 	code, err := j.run(ctx, session.Sandbox, sandbox.Command{Argv: argv, Env: session.Env, Dir: p.Dir, Stdio: stdio})
 	summary, closeErr := session.Finish()
 	if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {

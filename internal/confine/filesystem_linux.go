@@ -29,6 +29,7 @@ type fileSystem struct {
 	devices map[string]int
 	// overlays are the shared ones, by base, or -1 where that failed.
 	overlays map[string]int
+	workDirs []int
 
 	repairing sync.Mutex
 }
@@ -123,8 +124,8 @@ func (fs *fileSystem) prepare(i, proc int) (mount int, err error) {
 	var access landlock.Access
 	switch m.Kind {
 	case control.ReadOnly, control.Writable:
-		if i == 0 && m.Kind == control.ReadOnly {
-			return -1, nil
+		if m.Kind == control.ReadOnly && (i == 0 || m.Protects) {
+			return -1, nil // made from what is there by then
 		}
 		return clonePath(m.Path, hostAttrs(m))
 	case control.Mask, control.Symlink:

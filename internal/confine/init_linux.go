@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -67,7 +68,6 @@ func (s *supervisor) setUp(fds []int) (handed []int, err error) {
 	}
 	if rules.Version > 0 {
 		rules.FD, fds = fds[0], fds[1:]
-		defer unix.Close(rules.FD)
 	}
 	s.limits = newLimits(s.plan, fds)
 
@@ -89,13 +89,19 @@ func (s *supervisor) setUp(fds []int) (handed []int, err error) {
 		handed = append(handed, s.files.copies)
 	}
 	var seal control.Request
-	if s.witnesses, err = s.conn.Receive(&seal); err != nil || seal.Op != control.Seal {
+	if _, err := s.conn.Receive(&seal); err != nil || seal.Op != control.Seal {
 		return nil, errors.New("berth did not finish the plan")
 	}
-	if rules.Version > 0 {
-		err = s.spawner.do(rules.RestrictThread)
-	}
-	return handed, err
+	// No command starts before this has succeeded, but Ready need not wait.
+	restricted := s.spawner.begin(func() error {
+		if rules.Version == 0 {
+			return nil
+		}
+		defer unix.Close(rules.FD)
+		return rules.RestrictThread()
+	})
+	s.restricted = sync.OnceValue(func() error { return <-restricted })
+	return handed, nil
 }
 
 // mapIDs gives the caller's user and group their own numbers in the namespace.

@@ -78,11 +78,32 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 	if failed != nil {
 		return -1, failed
 	}
-	// Without volatile, unmounting syncs the host's whole file system. With it,
-	// the kernel leaves a marker that would refuse the next mount.
-	marker := work + "/work/incompat/volatile"
-	_, _ = unix.Unlink(marker+"/dirty"), unix.Rmdir(marker)
+	// A mount of its own, since the host's is about to become read-only.
+	writable, err := clonePath(workDir, 0)
+	if err != nil {
+		return -1, err
+	}
+	fs.workDirs = append(fs.workDirs, writable)
+	removeMarker(writable)
+	// Without volatile, unmounting would sync the host's whole file system.
 	return newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off")
+}
+
+// removeMarker removes what a volatile overlay leaves in its work directory,
+// which would refuse the next mount. A cache need not be crash-proof.
+func removeMarker(workDir int) {
+	const marker = "work/incompat/volatile"
+	_ = unix.Unlinkat(workDir, marker+"/dirty", 0)
+	_ = unix.Unlinkat(workDir, marker, unix.AT_REMOVEDIR)
+	_ = unix.Unlinkat(workDir, filepath.Dir(marker), unix.AT_REMOVEDIR)
+}
+
+// tidyOverlays does now, while commands run, what would delay the next sandbox.
+func (fs *fileSystem) tidyOverlays() {
+	for _, dir := range fs.workDirs {
+		removeMarker(dir)
+	}
+	control.CloseAll(fs.workDirs)
 }
 
 func (fs *fileSystem) makeWhiteouts(lower, layer string) error {

@@ -27,6 +27,10 @@ type supervisor struct {
 	// witnesses are the files in which to note when the sandbox ended.
 	witnesses []int
 
+	// restricted delivers the outcome of applying Landlock to the spawner.
+	restricted func() error
+	tidying    sync.WaitGroup
+
 	// forked wakes the reaper, which sleeps while there are no children.
 	forked chan struct{}
 
@@ -40,17 +44,26 @@ type supervisor struct {
 func (s *supervisor) serve() {
 	s.commands = map[uint32]int{}
 	s.forked = make(chan struct{}, 1)
-	go s.reap()
-	if s.files != nil {
-		go s.files.watch(s.abort)
-	}
+	// Each of these takes a thread, which the first command should not wait for.
+	assist := sync.OnceFunc(func() {
+		if s.files != nil {
+			s.tidying.Go(s.files.tidyOverlays)
+			go s.files.watch(s.abort)
+		}
+		go s.reap()
+	})
 	for {
 		var req control.Request
 		fds, err := s.conn.Receive(&req)
 		if err != nil {
 			return
 		}
+		if req.Op == control.Witness {
+			s.witnesses = append(s.witnesses, fds...)
+			continue
+		}
 		s.handle(&req, fds)
+		assist()
 	}
 }
 
@@ -88,7 +101,7 @@ func (s *supervisor) start(req *control.Request, fds []int) error {
 			return err
 		}
 	}
-	if err := s.lineage.Bequeath(req.ID); err != nil {
+	if err := errors.Join(s.restricted(), s.lineage.Bequeath(req.ID)); err != nil {
 		return err
 	}
 	attr := &syscall.ProcAttr{
@@ -134,7 +147,7 @@ func (s *supervisor) reap() {
 			awaitChild()
 			s.mu.Lock()
 			if left = s.collect(); !left {
-				_ = s.conn.Send(&control.Event{Kind: control.Idle})
+				_ = s.conn.Send(&control.Event{Kind: control.Idle, Wrote: childrenWrote()})
 			}
 			s.mu.Unlock()
 		}
@@ -194,9 +207,13 @@ func (s *supervisor) shutDown() {
 		time.Sleep(pause)
 	}
 	s.cleanUp()
+	s.tidying.Wait() // the next sandbox may take the overlays once this one has closed
+	_ = s.conn.Send(&control.Event{Kind: control.Closed, Wrote: childrenWrote()})
+}
+
+func childrenWrote() bool {
 	var usage unix.Rusage
-	err := unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
-	_ = s.conn.Send(&control.Event{Kind: control.Closed, Wrote: err != nil || usage.Oublock > 0})
+	return unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) != nil || usage.Oublock > 0
 }
 
 // cleanUp removes what berth made for the sandbox, which it cannot do itself if

@@ -11,9 +11,10 @@ type Op uint8
 
 // The operations. Closing the socket for writing ends the sandbox.
 const (
-	// Seal follows the Plan, and says that the Landlock ruleset is complete. It
-	// may carry a file, which gets EndedMode when the sandbox has ended.
+	// Seal follows the Plan, and says that the Landlock ruleset is complete.
 	Seal Op = iota
+	// Witness carries a file, which gets EndedMode when the sandbox has ended.
+	Witness
 	// Start runs Argv with three descriptors, and is answered by Started.
 	Start
 	// SignalProcess sends Signal to the command's own process.
@@ -26,7 +27,7 @@ const (
 	Foreground
 )
 
-// EndedMode is the mode that marks the file sent with Seal.
+// EndedMode is the mode that marks the file sent with Witness.
 const EndedMode = 0o700
 
 // Placement is where a command stands in job control.
@@ -104,7 +105,7 @@ type Event struct {
 	Errno   syscall.Errno
 	Message string
 
-	// Wrote is set in Closed if any command wrote to a disk.
+	// Wrote is set in Idle and Closed if any command has written to a disk.
 	Wrote bool
 }
 

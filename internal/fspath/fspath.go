@@ -66,7 +66,7 @@ func Resolve(path string) Location { return new(Resolver).Resolve(path) }
 // Resolve follows the absolute path to its real location.
 func (r *Resolver) Resolve(path string) Location {
 	if r.known == nil {
-		r.known = make(map[string]Location, 64)
+		r.known = map[string]Location{}
 	}
 	budget := maxLinks
 	return r.walk(Location{Path: "/", Dir: true}, path, &budget)
@@ -76,17 +76,25 @@ func (r *Resolver) Resolve(path string) Location {
 const maxLinks = 40
 
 func (r *Resolver) walk(at Location, path string, budget *int) Location {
-	for name := range strings.SplitSeq(path, "/") {
-		switch {
+	for rest := path; rest != ""; {
+		if at.Err != nil {
+			at.Path = filepath.Join(at.Path, rest)
+			break
+		}
+		var name string
+		switch name, rest, _ = strings.Cut(rest, "/"); {
 		case name == "" || name == ".":
-		case at.Err != nil:
-			at.Path = filepath.Join(at.Path, name)
 		case !at.Dir:
 			at.Path, at.Err = filepath.Join(at.Path, name), syscall.ENOTDIR
 		case name == "..":
 			at.Path = filepath.Dir(at.Path)
 		default:
-			next := r.step(at.Path, name, budget)
+			// While the path is its own real location, a slice of it saves a copy.
+			whole := strings.TrimSuffix(path[:len(path)-len(rest)], "/")
+			if dir := strings.TrimSuffix(at.Path, "/"); len(whole) != len(dir)+1+len(name) || whole[len(dir)] != '/' || !strings.HasPrefix(whole, dir) {
+				whole = dir + "/" + name
+			}
+			next := r.step(at.Path, whole, rest != "", budget)
 			next.Links = slices.Concat(at.Links, next.Links)
 			at = next
 		}
@@ -95,8 +103,7 @@ func (r *Resolver) walk(at Location, path string, budget *int) Location {
 	return at
 }
 
-func (r *Resolver) step(dir, name string, budget *int) Location {
-	path := strings.TrimSuffix(dir, "/") + "/" + name
+func (r *Resolver) step(dir, path string, shared bool, budget *int) Location {
 	if loc, ok := r.known[path]; ok {
 		if *budget -= len(loc.Links); *budget < 0 {
 			return Location{Path: path, Err: syscall.ELOOP}
@@ -112,7 +119,9 @@ func (r *Resolver) step(dir, name string, budget *int) Location {
 	if st.Mode&syscall.S_IFMT == syscall.S_IFLNK {
 		loc = r.follow(dir, path, budget)
 	}
-	r.known[path] = loc
+	if shared {
+		r.known[path] = loc
+	}
 	return loc
 }
 

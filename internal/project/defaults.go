@@ -49,7 +49,9 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 	if home := fspath.Resolve(p.home).Path; fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
 		add(policy.Read, home)
 	}
-	for _, path := range p.hiddenPaths() {
+	hidden := p.hiddenPaths()
+	full.Rules = slices.Grow(full.Rules, len(hidden)+1)
+	for _, path := range hidden {
 		add(policy.Deny, path)
 	}
 	// fnm puts the current version of Node here.

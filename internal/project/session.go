@@ -19,8 +19,12 @@ type Request struct {
 	// PolicyFile ranks between the flags and the project's own file.
 	PolicyFile string
 
-	// Terminal is as in [sandbox.Options].
-	Terminal bool
+	// Prestarted and Terminal are as in [sandbox.Options].
+	Prestarted *sandbox.Init
+	Terminal   bool
+
+	// Meanwhile, if set, is called while berth waits for the sandbox, at least once.
+	Meanwhile func()
 
 	// Notify gets each line that the user should see. It may quote file names
 	// that an agent chose.
@@ -38,7 +42,7 @@ type Session struct {
 	project *Project
 	policy  policy.Policy
 	survey  *guard.Survey
-	notify  func(string)
+	request Request
 	caches  *toolcache.Caches
 	copies  []sandbox.Copy
 	watch   *guard.Watch
@@ -53,12 +57,12 @@ func (p *Project) Open(ctx context.Context, r Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{project: p, notify: r.Notify}
+	s := &Session{project: p, request: r}
 	if s.policy, s.survey, err = p.policy(choices, r); err != nil {
 		return nil, err
 	}
 	s.Sandbox, err = sandbox.Open(ctx, s.policy, sandbox.Options{
-		Tainted: []string{p.Root}, Terminal: r.Terminal, Furnish: s.furnish,
+		Tainted: []string{p.Root}, Prestarted: r.Prestarted, Terminal: r.Terminal, Furnish: s.furnish,
 	})
 	if err != nil {
 		s.abandon()
@@ -88,6 +92,9 @@ func (s *Session) furnish(site sandbox.Site) (_ sandbox.Furnishing, err error) {
 		if s.watch, err = guard.Begin(s.survey, s.View, sealing); err != nil {
 			return nil, err
 		}
+		if s.request.Meanwhile != nil {
+			s.request.Meanwhile()
+		}
 		return s.watch.Record(), nil
 	}
 	return furnishing, nil
@@ -107,18 +114,17 @@ func (s *Session) abandon() {
 // Finish ends the sandbox, then checks the workspace and tells the user what it
 // found. It must be called once.
 func (s *Session) Finish() (sandbox.Summary, error) {
-	defer s.Close() //nolint:errcheck // the same error as below
-	summary, err := s.Stop()
-	s.caches.Release()
+	defer s.caches.Release()
+	summary, _ := s.Stop() // Close has the error
 	for _, c := range s.copies {
 		if content, changed := summary.Changed[c.Path]; changed {
 			if notice := unsaved(c, content); notice != "" {
-				s.notify(notice)
+				s.request.Notify(notice)
 			}
 		}
 	}
 	for _, notice := range s.watch.End(summary.Wrote) {
-		s.notify(notice)
+		s.request.Notify(notice)
 	}
-	return summary, err
+	return summary, s.Close()
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,8 +32,51 @@ var initCapabilities = []uintptr{
 // initEnv spares the init's runtime work that it has no use for.
 var initEnv = []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
 
-// launch starts this same program as the init.
-func (s *Sandbox) launch(network policy.Network) error {
+// Init is an init that has been started and has no plan yet.
+type Init struct {
+	tier    Tier
+	network policy.Network
+	used    bool
+
+	// started is closed once the rest is set.
+	started chan struct{}
+	pid     int
+	conn    *control.Conn
+	err     error
+}
+
+// Prestart starts the init that most policies need, so that it boots while the
+// caller works the policy out. Pass it to Open, then Discard it.
+func Prestart() *Init { return launch(Namespaces, policy.NoNetwork) }
+
+// Discard ends the init, unless a sandbox has taken it.
+func (i *Init) Discard() {
+	if pid, conn, err := i.take(); conn != nil && err == nil {
+		conn.Close()
+		_ = unix.Kill(pid, unix.SIGKILL)
+		reap(pid)
+	}
+}
+
+func (i *Init) take() (pid int, conn *control.Conn, err error) {
+	<-i.started
+	conn, i.conn = i.conn, nil
+	return i.pid, conn, i.err
+}
+
+// launch starts this same program as an init, in the background.
+func launch(tier Tier, network policy.Network) *Init {
+	i := &Init{tier: tier, network: network, started: make(chan struct{})}
+	go func() {
+		defer close(i.started)
+		i.err = i.forkExec()
+	}()
+	// The launch is the longer path, so it gets this thread, which is awake.
+	runtime.Gosched()
+	return i
+}
+
+func (i *Init) forkExec() error {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
@@ -42,12 +87,12 @@ func (s *Sandbox) launch(network policy.Network) error {
 		Dir:   "/",
 		Env:   initEnv,
 		Files: []uintptr{closed, closed, closed, uintptr(pair[1])},
-		Sys:   processAttributes(s.report.Tier, network),
+		Sys:   processAttributes(i.tier, i.network),
 	}
-	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{control.InitName}, attr)
+	i.pid, err = syscall.ForkExec("/proc/self/exe", []string{control.InitName}, attr)
 	if err != nil {
 		_ = unix.Close(pair[0])
-		if exhausted := errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EMFILE); exhausted || s.report.Tier != Namespaces {
+		if exhausted := errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EMFILE); exhausted || i.tier != Namespaces {
 			return fmt.Errorf("cannot start the sandbox's init: %w", err)
 		}
 		if errors.Is(err, unix.ENOSPC) {
@@ -57,8 +102,25 @@ func (s *Sandbox) launch(network policy.Network) error {
 	}
 	limit := unix.NsecToTimeval(int64(patience))
 	_ = unix.SetsockoptTimeval(pair[0], unix.SOL_SOCKET, unix.SO_SNDTIMEO, &limit)
-	s.conn = control.NewConn(pair[0])
+	i.conn = control.NewConn(pair[0])
 	return nil
+}
+
+// reap waits for an init that is ending, unless it is stuck in the kernel.
+func reap(pid int) {
+	reaped := make(chan struct{})
+	go func() {
+		defer close(reaped)
+		for {
+			if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}()
+	select {
+	case <-reaped:
+	case <-time.After(control.ShutdownLimit):
+	}
 }
 
 func processAttributes(tier Tier, network policy.Network) *syscall.SysProcAttr {

@@ -70,13 +70,14 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 	}
 	s := newSandbox(report)
 	b := &blueprint{policy: p, options: o, sandbox: s}
-	launched := make(chan error, 1)
-	go func() { launched <- s.launch(p.Network) }()
-	planErr := b.draw(resolve)
-	launchErr := <-launched
-	if launchErr == nil {
-		go s.listen()
+	init := o.Prestarted
+	if init == nil || init.used || init.tier != report.Tier || init.network != p.Network {
+		init = launch(report.Tier, p.Network)
 	}
+	init.used = true
+	planErr := b.draw(resolve)
+	var launchErr error
+	s.pid, s.conn, launchErr = init.take()
 	defer func() {
 		control.CloseAll(b.fds)
 		if err != nil {
@@ -91,22 +92,18 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 	if err := b.fillRuleset(); err != nil {
 		return nil, err
 	}
-	var witness []int
+	_ = s.conn.Send(&control.Request{Op: control.Seal})
 	if b.furnishing.Meanwhile != nil {
 		f, err := b.furnishing.Meanwhile()
 		if err != nil {
 			return nil, err
 		}
 		if f != nil {
-			witness = []int{int(f.Fd())}
+			_ = s.conn.Send(&control.Request{Op: control.Witness}, int(f.Fd()))
 		}
 	}
-	_ = s.conn.Send(&control.Request{Op: control.Seal}, witness...)
 	if err := s.awaitReady(ctx, &b.plan); err != nil {
 		return nil, err
-	}
-	if p.Strict && len(s.report.Missing) > 0 {
-		return nil, unenforceable("--strict refuses %s", s.report.Partial())
 	}
 	return s, nil
 }
@@ -180,5 +177,11 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 		}
 		b.fds = append(b.fds, b.rules.FD)
 	}
-	return b.planLimits()
+	if err := b.planLimits(); err != nil {
+		return err
+	}
+	if b.policy.Strict && len(s.report.Missing) > 0 {
+		return unenforceable("--strict refuses %s", s.report.Partial())
+	}
+	return nil
 }

@@ -76,6 +76,9 @@ func (s *Sandbox) register() (*Process, error) {
 	if s.processes == nil {
 		return nil, s.endedError()
 	}
+	if s.stopping {
+		return nil, ErrEnded
+	}
 	s.lastID = max(s.lastID+1, 1)
 	p := &Process{
 		sandbox: s,
@@ -94,15 +97,14 @@ func (s *Sandbox) dispatch(event control.Event) {
 	switch p := s.processes[event.ID]; {
 	case event.Kind == control.Idle:
 		s.markIdle()
+		s.wrote = event.Wrote
 	case p == nil:
 	case event.Kind == control.Started && event.Fault != control.NoFault:
 		delete(s.processes, p.id)
 		p.started <- event
 	case event.Kind == control.Started:
-		select {
-		case <-s.idle:
+		if isClosed(s.idle) {
 			s.idle = make(chan struct{})
-		default:
 		}
 		p.started <- event
 	case event.Status.Stopped():

@@ -1,8 +1,8 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -35,36 +35,30 @@ type Sandbox struct {
 	copiesDir     *os.File
 	master, slave *os.File
 
-	ready chan answer
 	// ended is closed when the init has said its last, which is then in last.
 	ended   chan struct{}
 	last    control.Event
 	stop    func() (Summary, error)
-	release func()
+	release func() error
 
 	// mu guards what follows.
 	mu        sync.Mutex
 	processes map[uint32]*Process
 	lastID    uint32
 	// idle is closed while no process is left.
-	idle chan struct{}
-}
-
-type answer struct {
-	event control.Event
-	fds   []int
+	idle            chan struct{}
+	wrote, stopping bool
 }
 
 func newSandbox(report Report) *Sandbox {
 	s := &Sandbox{
 		report:    report,
-		ready:     make(chan answer, 1),
 		ended:     make(chan struct{}),
 		processes: map[uint32]*Process{},
 		idle:      make(chan struct{}),
 	}
 	close(s.idle)
-	s.stop, s.release = sync.OnceValues(s.shutDown), sync.OnceFunc(s.free)
+	s.stop, s.release = sync.OnceValues(s.shutDown), sync.OnceValue(s.close)
 	return s
 }
 
@@ -72,62 +66,60 @@ func newSandbox(report Report) *Sandbox {
 func (s *Sandbox) awaitReady(ctx context.Context, plan *control.Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var a answer
-	select {
-	case a = <-s.ready:
-	case <-ctx.Done():
-		return fmt.Errorf("the sandbox was not ready in time: %w", ctx.Err())
+	pid := s.pid
+	keep := context.AfterFunc(ctx, func() { _ = unix.Kill(pid, unix.SIGKILL) })
+	var event control.Event
+	fds, err := s.conn.Receive(&event)
+	wanted := 0
+	if plan.Terminal {
+		wanted += 2
 	}
-	take := func(name string) *os.File {
-		if len(a.fds) == 0 {
-			a.event.Fault, a.event.Message = control.FaultOther, "too many open files"
-			return nil
-		}
-		f := os.NewFile(uintptr(a.fds[0]), name)
-		a.fds = a.fds[1:]
-		return f
+	if plan.Namespaces {
+		wanted++
 	}
-	if a.event.Fault == control.NoFault && plan.Terminal {
-		if len(a.fds) > 0 {
-			_ = unix.SetNonblock(a.fds[0], true) // so that reads can have deadlines
-		}
-		s.master, s.slave = take("terminal"), take("terminal")
+	switch {
+	case !keep():
+		err = fmt.Errorf("the sandbox was not ready in time: %w", ctx.Err())
+	case err != nil:
+		err = &initError{class: control.FaultOther, message: initDied}
+	case event.Fault != control.NoFault:
+		err = &initError{class: event.Fault, message: event.Message}
+	case len(fds) != wanted:
+		err = os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
-	if a.event.Fault == control.NoFault && plan.Namespaces {
-		s.copiesDir = take(control.CopiesDir)
+	if err != nil {
+		control.CloseAll(fds)
+		return err
 	}
-	if a.event.Fault != control.NoFault {
-		return &initError{class: a.event.Fault, message: a.event.Message}
+	if plan.Terminal {
+		_ = unix.SetNonblock(fds[0], true) // so that writes can have deadlines
+		s.master, s.slave = os.NewFile(uintptr(fds[0]), "terminal"), os.NewFile(uintptr(fds[1]), "terminal")
 	}
+	if plan.Namespaces {
+		s.copiesDir = os.NewFile(uintptr(fds[wanted-1]), control.CopiesDir)
+	}
+	go s.listen()
 	return nil
 }
 
+const initDied = "its init died"
+
 // listen passes on the init's events until it ends.
 func (s *Sandbox) listen() {
-	s.last = control.Event{Kind: control.Closed, Fault: control.FaultOther, Message: "its init died", Wrote: true}
-	for {
+	for s.last.Kind != control.Closed {
 		var event control.Event
-		fds, err := s.conn.Receive(&event)
-		if err != nil {
-			break
-		}
-		if event.Kind == control.Closed {
+		switch _, err := s.conn.Receive(&event); {
+		case err != nil:
+			s.last = control.Event{Kind: control.Closed, Fault: control.FaultOther, Message: initDied}
+		case event.Kind == control.Closed:
 			s.last = event
-			break
-		}
-		if event.Kind == control.Ready {
-			s.ready <- answer{event, fds}
-		} else {
+		default:
 			s.dispatch(event)
 		}
 	}
-	if s.last.Fault != control.NoFault && s.report.Tier == Landlock && s.lineage.Tag != 0 {
+	if s.last.Fault != control.NoFault && s.report.Tier == Landlock {
 		// Without a PID namespace, commands outlive their init.
 		s.lineage.Signal(lineage.AnyCommand, unix.SIGKILL)
-	}
-	select {
-	case s.ready <- answer{event: s.last}:
-	default:
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,10 +139,17 @@ func (s *Sandbox) endedError() error {
 }
 
 func (s *Sandbox) markIdle() {
-	select {
-	case <-s.idle:
-	default:
+	if !isClosed(s.idle) {
 		close(s.idle)
+	}
+}
+
+func isClosed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -173,36 +172,45 @@ func (s *Sandbox) Idle() <-chan struct{} {
 // be called again, with the same result.
 func (s *Sandbox) Stop() (Summary, error) { return s.stop() }
 
-// Close is Stop, and also waits for the kernel to take the sandbox down.
-func (s *Sandbox) Close() error {
-	_, err := s.Stop()
-	s.release()
-	return err
-}
+// Close is Stop, and also waits until the init has cleaned up.
+func (s *Sandbox) Close() error { return s.release() }
 
 func (s *Sandbox) shutDown() (Summary, error) {
 	summary := Summary{OutOfMemory: slices.ContainsFunc(s.groups, cgroup.Group.KilledForMemory)}
+	s.mu.Lock()
+	idle := s.processes != nil && len(s.processes) == 0 && isClosed(s.idle)
+	s.stopping, summary.Wrote = true, s.wrote
+	s.mu.Unlock()
 	s.conn.CloseWrite()
-	timer := time.AfterFunc(control.ShutdownLimit+patience, func() { _ = unix.Kill(s.pid, unix.SIGKILL) })
-	<-s.ended
-	timer.Stop()
-	summary.Wrote = s.last.Wrote || s.last.Fault != control.NoFault
-	summary.Changed = s.changedCopies()
-	err := s.streams.finish()
-	if s.last.Fault != control.NoFault {
-		err = s.endedError()
+	var err error
+	if !idle {
+		err = s.awaitEnd()
+		summary.Wrote = s.last.Wrote || err != nil
 	}
-	return summary, err
+	summary.Changed = s.changedCopies()
+	return summary, cmp.Or(err, s.streams.finish())
 }
 
-// discard ends a sandbox that was never handed out.
+func (s *Sandbox) awaitEnd() error {
+	timer := time.AfterFunc(control.ShutdownLimit+patience, func() { _ = unix.Kill(s.pid, unix.SIGKILL) })
+	defer timer.Stop()
+	if <-s.ended; s.last.Fault != control.NoFault {
+		return s.endedError()
+	}
+	return nil
+}
+
+func (s *Sandbox) close() error {
+	_, err := s.Stop()
+	err = cmp.Or(err, s.awaitEnd())
+	s.free()
+	return err
+}
+
+// discard ends a sandbox that never became ready.
 func (s *Sandbox) discard() {
 	if s.conn != nil {
 		_ = unix.Kill(s.pid, unix.SIGKILL)
-		<-s.ended
-	}
-	if s.master != nil {
-		_, _ = s.master.Close(), s.slave.Close()
 	}
 	s.last.Fault = control.FaultOther
 	s.free()
@@ -214,7 +222,11 @@ func (s *Sandbox) free() {
 	}
 	if s.conn != nil {
 		s.conn.Close()
-		s.reapInit()
+		if s.report.Tier == Namespaces && s.last.Fault == control.NoFault {
+			go reap(s.pid) // all that is left is for the kernel to unmount
+		} else {
+			reap(s.pid)
+		}
 	}
 	if s.last.Fault == control.NoFault {
 		return // the init has cleaned up
@@ -224,21 +236,5 @@ func (s *Sandbox) free() {
 	}
 	if s.tempDir != "" {
 		_ = fspath.RemoveTree(s.tempDir)
-	}
-}
-
-func (s *Sandbox) reapInit() {
-	reaped := make(chan struct{})
-	go func() {
-		defer close(reaped)
-		for {
-			if _, err := unix.Wait4(s.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-				return
-			}
-		}
-	}()
-	select {
-	case <-reaped:
-	case <-time.After(control.ShutdownLimit):
 	}
 }

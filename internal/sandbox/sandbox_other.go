@@ -16,6 +16,15 @@ func Open(context.Context, policy.Policy, Options) (*Sandbox, error) {
 	return nil, unenforceable("a local sandbox needs Linux, and this is %s: run berth on a Linux host, over SSH or in Docker", runtime.GOOS)
 }
 
+// Init is nothing on this system.
+type Init struct{}
+
+// Prestart does nothing on this system.
+func Prestart() *Init { return new(Init) }
+
+// Discard does nothing on this system.
+func (*Init) Discard() {}
+
 // Sandbox has no values on this system.
 type Sandbox struct{ never }
 

@@ -42,6 +42,9 @@ type Options struct {
 	// those that the policy makes writable.
 	Tainted []string
 
+	// Prestarted, if set, is used if it suits the policy.
+	Prestarted *Init
+
 	// Terminal gives the sandbox a terminal, for one Command that is a job.
 	Terminal bool
 

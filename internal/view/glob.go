@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -18,7 +19,10 @@ const maxMatches = 8192
 
 // expand replaces each pattern by a rule for each of its matches.
 func expand(rules []policy.Rule) ([]policy.Rule, error) {
-	expanded := make([]policy.Rule, 0, len(rules))
+	if !slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Glob }) {
+		return rules, nil
+	}
+	var expanded []policy.Rule
 	for _, r := range rules {
 		if !r.Glob {
 			expanded = append(expanded, r)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,8 +37,6 @@ type View struct {
 	Links []Link
 	// Unborn are the guarded paths that do not exist but could be created.
 	Unborn []string
-
-	byPath map[string]Entry
 }
 
 // Link is a symbolic link that a rule's path passes through.
@@ -59,88 +56,100 @@ func Resolve(p policy.Policy, tainted ...string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Those that narrow come last, once the others have had their say.
-	slices.SortStableFunc(rules, func(a, b policy.Rule) int { return cmp.Compare(order(a), order(b)) })
-	v := &View{byPath: make(map[string]Entry, len(rules))}
+	v := &View{Entries: make([]Entry, 0, len(rules))}
 	var resolver fspath.Resolver
-	locations := make([]fspath.Location, len(rules))
-	for i, r := range rules {
-		locations[i] = resolver.Resolve(r.Path)
-		if r.Narrows && v.At(locations[i].Path).Access != policy.Write {
-			continue
+	// Most rules need no second look, and there are hundreds.
+	var named []located
+	for _, r := range rules {
+		l := located{r, resolver.Resolve(r.Path)}
+		e, ok, err := l.entry()
+		if err != nil {
+			return nil, l.wrap(err)
 		}
-		if err := v.add(r, locations[i]); err != nil {
-			return nil, fmt.Errorf("cannot %s %s: %w", verb(r.Access), r.Path, err)
+		if ok && !r.Narrows {
+			v.Entries = append(v.Entries, e)
+			v.noteLinks(l.at, r.Access == policy.Deny || r.Access == policy.Read)
+		}
+		if !r.Default || r.Narrows {
+			named = append(named, l)
 		}
 	}
+	slices.SortFunc(v.Entries, func(a, b Entry) int { return cmp.Or(strings.Compare(a.Path, b.Path), rank(b)-rank(a)) })
+	v.Entries = slices.CompactFunc(v.Entries, func(a, b Entry) bool { return a.Path == b.Path })
 	tainted = slices.Concat(tainted, v.Writable())
-	for i, r := range rules {
-		if err := v.check(r, locations[i], tainted); err != nil {
-			return nil, fmt.Errorf("cannot %s %s: %w", verb(r.Access), r.Path, err)
+	for _, l := range named {
+		if err := v.check(l.rule, l.at, tainted); err != nil {
+			return nil, l.wrap(err)
+		}
+		if e, ok, _ := l.entry(); ok && l.rule.Narrows && v.At(e.Path).Access == policy.Write {
+			v.put(e)
+			v.noteLinks(l.at, true)
 		}
 	}
 	v.guard(p.Guarded, &resolver)
-	v.index()
 	return v, nil
-}
-
-func (v *View) index() {
-	v.Entries = slices.SortedFunc(maps.Values(v.byPath), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }
 
 // With returns a view that also has the given entries, where v has none.
 func (v *View) With(entries ...Entry) *View {
-	if len(entries) == 0 {
-		return v
-	}
 	wider := *v
-	wider.byPath = maps.Clone(v.byPath)
+	wider.Entries = append(make([]Entry, 0, len(v.Entries)+len(entries)), v.Entries...)
 	for _, e := range entries {
-		if _, taken := wider.byPath[e.Path]; !taken {
-			wider.byPath[e.Path] = e
+		if _, taken := wider.find(e.Path); !taken {
+			wider.put(e)
 		}
 	}
-	wider.index()
 	return &wider
 }
 
-func order(r policy.Rule) int {
-	if r.Narrows {
-		return 1
+func (v *View) find(path string) (int, bool) {
+	return slices.BinarySearchFunc(v.Entries, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
+}
+
+func (v *View) put(e Entry) {
+	if i, found := v.find(e.Path); found {
+		v.Entries[i] = e
+	} else {
+		v.Entries = slices.Insert(v.Entries, i, e)
 	}
-	return 0
 }
 
-func verb(a policy.Access) string {
-	return [...]string{
-		policy.Deny: "deny", policy.Read: "allow reading", policy.Private: "make private", policy.Write: "allow writing",
-	}[a]
+func (v *View) noteLinks(loc fspath.Location, restricts bool) {
+	for _, link := range loc.Links {
+		v.Links = append(v.Links, Link{Path: link, Restricts: restricts})
+	}
 }
 
-func (v *View) add(r policy.Rule, loc fspath.Location) error {
+// located is a rule with the real location of its path.
+type located struct {
+	rule policy.Rule
+	at   fspath.Location
+}
+
+func (l located) wrap(err error) error {
+	verbs := [...]string{policy.Deny: "deny", policy.Read: "allow reading", policy.Private: "make private", policy.Write: "allow writing"}
+	return fmt.Errorf("cannot %s %s: %w", verbs[l.rule.Access], l.rule.Path, err)
+}
+
+// entry returns what the rule asks for. ok is false if that is nothing.
+func (l located) entry() (e Entry, ok bool, err error) {
+	r, loc := l.rule, l.at
 	switch {
 	case loc.Err == nil:
 	case r.IfMissing == policy.Fail && errors.Is(loc.Err, fs.ErrNotExist):
-		return errors.New("it does not exist")
+		return e, false, errors.New("it does not exist")
 	case r.IfMissing == policy.Fail:
-		return loc.Err
+		return e, false, loc.Err
 	case r.Access != policy.Deny:
-		return nil
+		return e, false, nil
 	case loc.Closed != "":
 		// The file may be there, and a command could open the directory up.
 		loc.Path, loc.Dir, loc.Err = loc.Closed, true, nil
 	}
 	if r.Access == policy.Private && !loc.Dir {
-		return errors.New("it is not a directory")
+		return e, false, errors.New("it is not a directory")
 	}
-	e := Entry{Path: loc.Path, Access: r.Access, Dir: loc.Dir, Missing: loc.Err != nil, Named: !r.Default}
-	if old, ok := v.byPath[e.Path]; !ok || rank(e) > rank(old) {
-		v.byPath[e.Path] = e
-	}
-	for _, link := range loc.Links {
-		v.Links = append(v.Links, Link{Path: link, Restricts: r.Access == policy.Deny || r.Access == policy.Read})
-	}
-	return nil
+	return Entry{Path: loc.Path, Access: r.Access, Dir: loc.Dir, Missing: loc.Err != nil, Named: !r.Default}, true, nil
 }
 
 func rank(e Entry) int {
@@ -159,7 +168,7 @@ func (v *View) check(r policy.Rule, loc fspath.Location, tainted []string) error
 		}
 		return nil
 	}
-	if r.Access == policy.Deny || r.Narrows || r.Default {
+	if r.Access == policy.Deny || r.Narrows {
 		return nil
 	}
 	for _, link := range loc.Links {
@@ -178,9 +187,7 @@ func (v *View) guard(paths []string, resolver *fspath.Resolver) {
 		if e.Path == loc.Path && e.Named && e.Access == policy.Write {
 			continue
 		}
-		for _, link := range loc.Links {
-			v.Links = append(v.Links, Link{Path: link, Restricts: true})
-		}
+		v.noteLinks(loc, true)
 		switch {
 		case e.Access != policy.Write:
 		case loc.Err != nil:
@@ -190,7 +197,7 @@ func (v *View) guard(paths []string, resolver *fspath.Resolver) {
 		}
 	}
 	for _, g := range guards {
-		v.byPath[g.Path] = g
+		v.put(g)
 	}
 }
 
@@ -198,8 +205,8 @@ func (v *View) guard(paths []string, resolver *fspath.Resolver) {
 // returns the zero Entry, which denies.
 func (v *View) At(path string) Entry {
 	for {
-		if e, ok := v.byPath[path]; ok && !e.Missing {
-			return e
+		if i, found := v.find(path); found && !v.Entries[i].Missing {
+			return v.Entries[i]
 		}
 		if path == "/" || path == "." {
 			return Entry{}
@@ -242,19 +249,18 @@ func (v *View) Readable(path string) bool {
 // Writable returns the paths of the Write entries, sorted.
 func (v *View) Writable() []string {
 	var paths []string
-	for _, e := range v.byPath {
+	for _, e := range v.Entries {
 		if e.Access == policy.Write {
 			paths = append(paths, e.Path)
 		}
 	}
-	slices.Sort(paths)
 	return paths
 }
 
 // Below returns the entries strictly below dir.
 func (v *View) Below(dir string) []Entry {
 	prefix := strings.TrimSuffix(dir, "/") + "/"
-	start, found := slices.BinarySearchFunc(v.Entries, prefix, func(e Entry, p string) int { return strings.Compare(e.Path, p) })
+	start, found := v.find(prefix)
 	if found {
 		start++
 	}
