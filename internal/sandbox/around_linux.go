@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -11,16 +12,25 @@ import (
 	"github.com/berth-sh/berth/policy"
 )
 
-// holes returns the paths below dir that a grant on dir must not reach.
+// holes returns the paths below dir that a grant on dir must not reach, sorted.
 func (b *blueprint) holes(dir string) []string {
-	var holes []string
-	for _, e := range b.view.Below(dir) {
-		if (e.Access == policy.Deny || e.Access == policy.Private) && b.view.Above(e.Path).Access == policy.Read {
+	below := b.view.Below(dir)
+	holes := make([]string, 0, len(below)+2)
+	// What lies below a Write entry has a grant of its own, and only mounts deny it.
+	var writable []string
+	for _, e := range below {
+		switch {
+		case e.Access == policy.Write:
+			writable = append(writable, e.Path)
+		case e.Access != policy.Read && !fspath.WithinAny(e.Path, writable):
 			holes = append(holes, e.Path)
 		}
 	}
 	if dir == "/" {
-		holes = append(holes, "/dev", "/proc")
+		for _, own := range []string{"/dev", "/proc"} {
+			i, _ := slices.BinarySearch(holes, own)
+			holes = slices.Insert(holes, i, own)
+		}
 	}
 	return holes
 }
@@ -39,7 +49,7 @@ type piece struct {
 
 func (p piece) path() string { return strings.TrimSuffix(p.dir, "/") + "/" + p.name }
 
-// around visits the largest pieces that cover dir but for holes. Landlock can
+// around visits the largest pieces that cover dir but for the sorted holes. Landlock can
 // only grant, so this is how it denies. What the host adds beside a hole later
 // is no piece, which keeps a new or rewritten credential out of reach.
 func around(dir string, holes []string, visit func(piece) error) error {
@@ -49,30 +59,26 @@ func around(dir string, holes []string, visit func(piece) error) error {
 	}
 	defer unix.Close(dirfd)
 	prefix := strings.TrimSuffix(dir, "/") + "/"
-	// A name maps to the holes at or below it.
-	next := make(map[string][]string, len(holes))
-	for _, hole := range holes {
-		name, _, _ := strings.Cut(hole[len(prefix):], "/")
-		next[name] = append(next[name], hole)
+	// from returns the holes from the first that is not before prefix+name.
+	from := func(name string) []string {
+		i, _ := slices.BinarySearchFunc(holes, name, func(hole, name string) int { return strings.Compare(hole[len(prefix):], name) })
+		return holes[i:]
 	}
-	entries, listed := list(dirfd)
-	if !listed {
-		for name := range next {
-			entries = append(entries, piece{name: name, kind: unix.DT_DIR})
-		}
-	}
-	for _, p := range entries {
-		p.dir, p.dirfd = dir, dirfd
-		below := next[p.name]
-		if len(below) > 0 && slices.Contains(below, prefix+p.name) {
+	for name, kind := range list(dirfd, prefix, holes) {
+		if rest := from(name); len(rest) > 0 && rest[0][len(prefix):] == name {
 			continue
 		}
-		p.split = len(below) > 0 && p.kind == unix.DT_DIR
-		if err := visit(p); err != nil {
+		var below []string
+		if kind == unix.DT_DIR {
+			// "0" is the byte after "/".
+			below = from(name + "/")
+			below = below[:len(below)-len(from(name+"0"))]
+		}
+		if err := visit(piece{dir: dir, name: name, dirfd: dirfd, kind: kind, split: len(below) > 0}); err != nil {
 			return err
 		}
-		if p.split {
-			if err := around(prefix+p.name, below, visit); err != nil {
+		if len(below) > 0 {
+			if err := around(prefix+name, below, visit); err != nil {
 				return err
 			}
 		}
@@ -80,14 +86,22 @@ func around(dir string, holes []string, visit func(piece) error) error {
 	return nil
 }
 
-func list(dirfd int) (entries []piece, ok bool) {
-	fd, err := unix.Openat(dirfd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, false
+// list yields a directory's entries. Of one that can be searched but not listed,
+// as /home often is, it yields those on the way to holes.
+func list(dirfd int, prefix string, holes []string) iter.Seq2[string, uint8] {
+	return func(yield func(string, uint8) bool) {
+		if fd, err := unix.Openat(dirfd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+			defer unix.Close(fd)
+			fspath.Entries(fd)(yield)
+			return
+		}
+		last := ""
+		for _, hole := range holes {
+			if name, _, deeper := strings.Cut(hole[len(prefix):], "/"); deeper && name != last {
+				if last = name; !yield(name, unix.DT_DIR) {
+					return
+				}
+			}
+		}
 	}
-	defer unix.Close(fd)
-	for name, kind := range fspath.Entries(fd) {
-		entries = append(entries, piece{name: name, kind: kind})
-	}
-	return entries, true
 }
