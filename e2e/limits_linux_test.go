@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -55,10 +54,7 @@ func TestPidsLimit(t *testing.T) {
 			r.exits(125).says("cannot limit processes", "berth doctor")
 			return
 		}
-		// With a resource limit, a thread that the init starts later takes a place.
-		if n, _ := strconv.Atoi(strings.TrimSpace(r.ok().out)); n < 5 || n > 9 {
-			f.Fatal(r)
-		}
+		r.ok().prints("9")
 	})
 }
 

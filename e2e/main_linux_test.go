@@ -55,7 +55,7 @@ func imitate(name string, argv []string) error {
 	f.All(refused, unix.SYS_MOUNT, unix.SYS_FSOPEN, unix.SYS_OPEN_TREE, unix.SYS_MOUNT_SETATTR)
 	if name == "like-docker" {
 		// Ubuntu grants the namespaces and then denies their use. Docker grants none.
-		f.All(refused, unix.SYS_UNSHARE, unix.SYS_PIDFD_GETFD)
+		f.All(refused, unix.SYS_UNSHARE, unix.SYS_PIDFD_GETFD, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV)
 		f.All(seccomp.Fail(unix.ENOSYS), unix.SYS_CLONE3)
 		f.On(unix.SYS_CLONE, refused, seccomp.HasAny(0, unix.CLONE_NEWUSER))
 	}

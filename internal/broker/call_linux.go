@@ -75,23 +75,35 @@ func (c *call) stillWaits() error {
 	return err
 }
 
-type transfer func(pid int, local []unix.Iovec, remote []unix.RemoteIovec, flags uint) (int, error)
-
-func (c *call) copy(move transfer, address uint64, buf []byte) error {
+// copy reads or writes the caller's memory.
+func (c *call) copy(write bool, address uint64, buf []byte) error {
 	if len(buf) == 0 {
 		return nil
 	}
+	direct, throughFile := unix.ProcessVMReadv, unix.Pread
+	if write {
+		direct, throughFile = unix.ProcessVMWritev, unix.Pwrite
+	}
 	local := unix.Iovec{Base: &buf[0], Len: uint64(len(buf))}
-	n, err := move(int(c.tid), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
-	if err == nil && n < len(buf) {
+	n, err := direct(int(c.tid), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		// Docker 20 forbids those calls, but not the slower file.
+		memory, err := unix.Open(c.proc("mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(memory)
+		n, _ = throughFile(memory, buf, int64(address))
+	}
+	if n < len(buf) {
 		return unix.EFAULT
 	}
-	return err
+	return nil
 }
 
 // read fills buf from the caller's memory.
 func (c *call) read(address uint64, buf []byte) error {
-	if err := c.copy(unix.ProcessVMReadv, address, buf); err != nil {
+	if err := c.copy(false, address, buf); err != nil {
 		return err
 	}
 	return c.stillWaits()
@@ -101,7 +113,7 @@ func (c *call) write(address uint64, buf []byte) error {
 	if err := c.stillWaits(); err != nil {
 		return err
 	}
-	return c.copy(unix.ProcessVMWritev, address, buf)
+	return c.copy(true, address, buf)
 }
 
 // text reads the string that an argument points to.
@@ -111,7 +123,7 @@ func (c *call) text(arg int) (string, error) {
 	var text []byte
 	for address := c.args[arg]; len(text) < unix.PathMax; {
 		buf := make([]byte, piece-address%piece)
-		if err := c.copy(unix.ProcessVMReadv, address, buf); err != nil {
+		if err := c.copy(false, address, buf); err != nil {
 			return "", err
 		}
 		if last, _, ended := bytes.Cut(buf, []byte{0}); ended {

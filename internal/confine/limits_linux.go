@@ -3,7 +3,9 @@ package confine
 import (
 	"errors"
 	"os"
+	"runtime"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +31,27 @@ func newLimits(plan *control.Plan, fds []int) limits {
 	for i, name := range plan.Cgroups {
 		l.groups = append(l.groups, group{name: name, procs: fds[2*i], parent: fds[2*i+1]})
 	}
+	if l.processes > 0 {
+		reserveThreads()
+	}
 	return l
+}
+
+// reserveThreads makes the runtime start all the threads that the init is likely
+// to need. One that came after the limit was set would take a command's place.
+func reserveThreads() {
+	const spare = 12
+	var locked, done sync.WaitGroup
+	locked.Add(spare)
+	for range spare {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
 }
 
 func (l limits) any() bool { return len(l.groups) > 0 || l.data > 0 || l.processes > 0 }
