@@ -97,6 +97,7 @@ func TestAnswer(t *testing.T) { t.TempDir(); if dep.Answer != 42 { t.Fail() } }`
 func TestNpmWithADownloadedPackageAndAHookInstaller(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		f.need("npm", "git")
+		f.env = append(f.env, "BERTH_HOME="+f.dir+"/state")
 		f.write(f.outside+"/package/package.json", `{"name":"dep","version":"1.0.0","bin":{"install-hooks":"install.js"}}`)
 		f.write(f.outside+"/package/index.js", "module.exports = 42")
 		f.write(f.outside+"/package/install.js", `#!/usr/bin/env node
@@ -121,8 +122,11 @@ fs.writeFileSync(".husky/_/pre-commit", "#!/bin/sh\n", {mode: 0o755})`)
 			"scripts":{"prepare":"install-hooks","test":"node -p 'require(\"dep\")'"}}`)
 		f.sh("npm install --ignore-scripts && rm -r node_modules").ok()
 		if f.root {
-			// npm then needs the registry's answers too.
-			f.sh(`sed -i '/"resolved"/d' package-lock.json && npm ci --ignore-scripts && rm -r node_modules`).ok()
+			// npm then needs more answers from the registry. What the host fetches
+			// after a run has failed must reach the next.
+			f.sh(`sed -i '/"resolved"/d' package-lock.json`).ok()
+			f.run("npm ci --ignore-scripts").fails()
+			f.sh("npm ci --ignore-scripts && rm -r node_modules").ok()
 		}
 		registry.Close()
 

@@ -69,7 +69,7 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 	if err := fs.makeWhiteouts(lower, layer); err != nil {
 		return -1, err
 	}
-	upperDir, workDir := filepath.Join(store, "upper", part), filepath.Join(store, "work"+strings.ReplaceAll(part[1:], "/", "-"))
+	upperDir, workDir := filepath.Join(store, control.UpperDir, part), filepath.Join(store, "work"+strings.ReplaceAll(part[1:], "/", "-"))
 	if err := errors.Join(os.MkdirAll(upperDir, 0o700), os.MkdirAll(workDir, 0o700)); err != nil {
 		return -1, err
 	}

@@ -19,6 +19,9 @@ const ShutdownLimit = 5 * time.Second
 // in a directory named by its Mount.Name.
 const CopiesDir = "/dev/berth"
 
+// UpperDir is the directory in an Overlay's Name that has the changes.
+const UpperDir = "upper"
+
 // CommonDevices are the files in /dev that every sandbox may use.
 var CommonDevices = [...]string{"null", "zero", "full", "random", "urandom", "tty"}
 

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -87,6 +88,11 @@ type Overlay struct {
 	// Base is Path, or a directory above it other than the root. Overlays with
 	// one Base must have one Store, and then cost little more than one does.
 	Base string
+}
+
+// Changes returns the directory that holds what commands have changed in Path.
+func (o Overlay) Changes() string {
+	return filepath.Join(o.Store, control.UpperDir, o.Path[len(o.Base):])
 }
 
 // Copy shows Files in place of Path. Commands can change them, and the host's

@@ -33,7 +33,7 @@ func seedNpm(s seeding) string {
 	text := string(data)
 	s.linkContent(text)
 	if strings.Count(text, `"resolved"`) < strings.Count(text, `"integrity"`) {
-		s.copyPackageDocuments(text)
+		s.copyRequests(text)
 	}
 	_ = s.root.MkdirAll(filepath.Join(s.name, "_cacache"), 0o755)
 	_ = state.WriteFile(marker, []byte(now))
@@ -64,23 +64,29 @@ func (s seeding) linkContent(text string) {
 	}
 }
 
-// copyPackageDocuments serves a lockfile without addresses, for which npm first
-// asks the registry about each package. The index is keyed by those requests.
-func (s seeding) copyPackageDocuments(lockfile string) {
+// copyRequests serves a lockfile without addresses, for which npm asks the
+// registry for each package and its tarball. The index is keyed by the requests.
+func (s seeding) copyRequests(lockfile string) {
 	wanted := map[string]bool{}
 	for word := range strings.FieldsFuncSeq(lockfile, isQuoteOrSpace) {
 		if i := strings.LastIndex(word, "node_modules/"); i >= 0 {
 			wanted[strings.Replace(word[i+len("node_modules/"):], "/", "%2f", 1)] = true
+		} else if strings.HasPrefix(word, "sha") {
+			wanted[word] = true
 		}
 	}
 	buckets, _ := filepath.Glob(view.QuoteGlob(s.host) + "/_cacache/index-v5/*/*/*")
 	for _, bucket := range buckets {
 		data, _ := fspath.ReadFile(bucket, 1<<20)
-		_, rest, _ := strings.Cut(string(data), `"key":"`)
-		key, _, _ := strings.Cut(rest, `"`)
-		if name := filepath.Join(s.name, bucket[len(s.host):]); wanted[filepath.Base(key)] && !HoldsPassword(key) && s.request.Site.View.At(bucket).Access != policy.Deny {
-			s.linkContent(rest)
-			s.replace(name, data)
+		entries := string(data)
+		field := func(name string) string {
+			_, rest, _ := strings.Cut(entries, `"`+name+`":"`)
+			value, _, _ := strings.Cut(rest, `"`)
+			return value
+		}
+		if (wanted[filepath.Base(field("key"))] || wanted[field("integrity")]) && s.request.Site.View.At(bucket).Access != policy.Deny {
+			s.linkContent(entries)
+			s.replace(filepath.Join(s.name, bucket[len(s.host):]), data)
 		}
 	}
 }

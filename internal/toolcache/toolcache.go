@@ -103,7 +103,9 @@ func (c *Caches) provide(t tool) error {
 			base = c.home
 		}
 		store := filepath.Join(filepath.Dir(c.slot.Name()), state.Digest(base))
-		c.Overlays = append(c.Overlays, sandbox.Overlay{Path: host.Path, Base: base, Store: store})
+		overlay := sandbox.Overlay{Path: host.Path, Base: base, Store: store}
+		c.Overlays = append(c.Overlays, overlay)
+		refreshIndex(t, overlay)
 	default:
 		c.redirect(t, host.Path, usable)
 		return nil

@@ -21,6 +21,14 @@ type tool struct {
 	// seed shows the host's downloads in a private cache. It returns that cache's
 	// name in the private directory.
 	seed func(seeding) string
+	// index is a directory in the cache whose files the tool rewrites, and pulse
+	// one that changes whenever it downloads.
+	index, pulse string
+}
+
+func (t tool) indexed(index, pulse string) tool {
+	t.index, t.pulse = index, pulse
+	return t
 }
 
 // tools lists the caches, each before those that may lie inside it.
@@ -38,8 +46,9 @@ func tools(home string, npmrc npmConfig) []tool {
 	goPath, _, _ := strings.Cut(cmp.Or(goEnv("GOPATH"), filepath.Join(home, "go")), ":")
 	all := []tool{
 		usual("xdg", "XDG_CACHE_HOME", ".cache", "", seedBrowsers),
-		usual("npm", "npm_config_cache", ".npm", cmp.Or(os.Getenv("NPM_CONFIG_CACHE"), npmrc.cache), seedNpm),
-		usual("cargo", "CARGO_HOME", ".cargo", "", seedCargo),
+		usual("npm", "npm_config_cache", ".npm", cmp.Or(os.Getenv("NPM_CONFIG_CACHE"), npmrc.cache), seedNpm).
+			indexed("_cacache/index-v5", "_cacache/tmp"),
+		usual("cargo", "CARGO_HOME", ".cargo", "", seedCargo).indexed("registry/index", ".global-cache"),
 		usual("gradle", "GRADLE_USER_HOME", ".gradle", "", seedGradle),
 		usual("yarn", "YARN_GLOBAL_FOLDER", ".yarn/berry", "", nil),
 		usual("bun", "BUN_INSTALL_CACHE_DIR", ".bun/install/cache", "", nil),
