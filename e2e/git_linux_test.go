@@ -41,6 +41,24 @@ func TestWorktreeThatTheSandboxCannotSeeIsNotPruned(t *testing.T) {
 	})
 }
 
+func TestSubmodulesCanBeUpdated(t *testing.T) {
+	on(t, bothTiers, func(f *fixture) {
+		f.need("git")
+		f.sh(commit + " && git clone -q . ../lib && git -c protocol.file.allow=always submodule -q add ../lib lib && git commit -qm lib").ok()
+		f.run("git submodule update --init --recursive && git submodule -q sync").ok().quiet()
+	})
+}
+
+func TestDeniedFileDoesNotStopACommit(t *testing.T) {
+	on(t, withNamespaces, func(f *fixture) {
+		f.need("git")
+		f.write(".git/info/exclude", "ignored")
+		f.write("ignored", "")
+		f.write("my [app]/.env", secret)
+		f.run(commit+" && git ls-files", "--deny", "**/.env").ok().prints("f").quiet()
+	})
+}
+
 func TestCommitIsSignedWhenTheKeyIsGranted(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		f.need("git", "ssh-keygen")
@@ -207,9 +225,9 @@ func TestNamedWriteLiftsAGuard(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		f.need("git")
 		f.write(".vscode/settings.json", "old")
-		f.run("git config alias.co checkout && cp /bin/true .git/hooks/pre-commit && echo new >.vscode/settings.json",
-			"--write", ".git/config", "--write", ".git/hooks", "--write", ".vscode/settings.json").ok().quiet()
-		f.sh("git config alias.co && test -x .git/hooks/pre-commit && cat .vscode/settings.json").ok().prints("checkout\nnew")
+		f.run("git config alias.co checkout && cp /bin/true .git/hooks/pre-commit && echo new >.vscode/settings.json && echo >.envrc",
+			"--write", ".envrc", "--write", ".git/config", "--write", ".git/hooks", "--write", ".vscode/settings.json").ok().quiet()
+		f.sh("git config alias.co && test -x .git/hooks/pre-commit -a -e .envrc && cat .vscode/settings.json").ok().prints("checkout\nnew")
 	})
 }
 

@@ -58,7 +58,9 @@ func TestStandardStreams(t *testing.T) {
 		f.sh(`berth run -- seq 200000 >../outside/out && berth run -- wc -c <../outside/out`).ok().prints("1288895")
 		f.sh(`berth run -- sh -c 'echo 1; echo 2 >/dev/stderr; echo 3 >/dev/stdout; cat /dev/stdin' <../outside/file >../outside/out 2>&1
 			grep -v berth: ../outside/out`).prints("1\n2\n3\noriginal")
-		f.sh(`seq 200000 >n; { berth run -- sh -c 'read _'; head -n 1; } <n`).ok().prints("2")
+		f.sh(`cd ../outside; seq 200000 >n; cd ../project; { berth run -- sh -c 'read _'; head -n 1; } <../outside/n`).ok().prints("2")
+		f.sh(`ulimit -f 1000; echo x >in; berth run -- cat in out >out`).says("input file is output file")
+		f.sh(`mkfifo ../outside/p; seq 3 >../outside/p & while read n; do berth run -- echo $n; done <../outside/p`).prints("1\n2\n3")
 		f.sh(`berth run -- yes | head -n 1`).ok().prints("y")
 		f.sh(`berth run -- echo x >/dev/full`).fails()
 		f.sh(`berth run -- printf '%s|' '' 'a b' "$(printf '\377\n.')" | od -An -c | tr -d ' \n'`).prints(`|ab|377\n.|`)

@@ -135,6 +135,10 @@ func TestNestedProjectKeepsTheOuterRestrictions(t *testing.T) {
 		f.write("berth.toml", "deny = ['.env']\nread = ['sub/vendor']")
 		f.run("git init -q sub").ok()
 		f.sh("cd sub && berth run -- sh -c 'touch ok && ! cat ../.env && ! cat ../key.pem && ! touch vendor/x'").ok()
+		// Nor can a file on the way loosen them.
+		f.write("berth.toml", "read_only = true\ndeny = ['.env']\nread = ['sub/vendor']")
+		f.write("m/berth.toml", "read_only = false")
+		f.sh("git init -q m/inner && cd m/inner && berth run -- touch x").fails()
 	})
 }
 

@@ -173,6 +173,16 @@ func TestPipelinesAndBackgroundJobs(t *testing.T) {
 	})
 }
 
+func TestLinesTypedAheadGoToWhoeverReadsThem(t *testing.T) {
+	on(t, bothTiers, func(f *fixture) {
+		s := f.login()
+		s.press("berth run -- sleep 0.3\necho shell$((1+1))\n")
+		s.await("shell2")
+		s.press("berth run -- sh -c 'read x; echo got-$x'\nline\n")
+		s.await("got-line")
+	})
+}
+
 func TestStoppedCommandStillTimesOut(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		s := f.login()

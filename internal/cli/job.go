@@ -56,7 +56,7 @@ func (j *job) run(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) 
 		}
 		defer j.relay.Close()
 		// Otherwise the kernel stops the command when it wants the terminal.
-		if j.relay.Interactive() && j.relay.Take() == nil {
+		if j.relay.Interactive() && !j.relay.TypedAhead() && j.relay.Take() == nil {
 			c.Placement, j.wantsTerminal = sandbox.ForegroundJob, true
 		}
 	}

@@ -31,6 +31,7 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 	for line, want := range map[string]string{
 		`wirte = []`:        `unknown key "wirte"; the keys are write,`,
 		`read-only = true`:  "did you mean read_only?",
+		`Deny = []`:         "did you mean deny?",
 		`[policy]`:          `unknown key "policy"`,
 		`write = "out"`:     "write takes a list of paths",
 		`deny = [1]`:        "deny takes a list",

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode/utf16"
 
@@ -45,15 +46,26 @@ func Parse(name string, data []byte) (Settings, error) {
 	decoder := toml.NewDecoder(bytes.NewReader(data))
 	err := decoder.DisallowUnknownFields().Decode(&s)
 	if err == nil {
+		// The decoder ignores the case of keys, which TOML does not.
+		for key, line := range topKeys(data) {
+			if key != strings.ToLower(key) {
+				return Settings{}, unknownKey(name, line, key)
+			}
+		}
 		return s, nil
 	}
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		first := unknown.Errors[0]
 		line, _ := first.Position()
-		return Settings{}, fmt.Errorf("%s: line %d: unknown key %q; %s", name, line, strings.Join(first.Key(), "."), keyHint(first.Key()))
+		return Settings{}, unknownKey(name, line, strings.Join(first.Key(), "."))
 	}
 	if value, ok := errors.AsType[*valueError](err); ok {
-		return Settings{}, fmt.Errorf("%s: line %d: %s: %w", name, lineOf(value.key, data), value.key, value)
+		// For a number, the decoder gives no position.
+		for key, line := range topKeys(data) {
+			if strings.EqualFold(key, value.key) {
+				return Settings{}, fmt.Errorf("%s: line %d: %s: %w", name, line, key, value)
+			}
+		}
 	}
 	bad, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
@@ -63,27 +75,27 @@ func Parse(name string, data []byte) (Settings, error) {
 	return Settings{}, fmt.Errorf("%s: line %d: %s", name, line, explain(bad))
 }
 
-// lineOf finds a key whose value was refused, which the decoder does not do for
-// numbers.
-func lineOf(key string, data []byte) int {
-	var parser unstable.Parser
-	for parser.Reset(data); parser.NextExpression(); {
-		if parts := parser.Expression().Key(); parts.Next() && strings.EqualFold(string(parts.Node().Data), key) {
-			return parser.Shape(parts.Node().Raw).Start.Line
+// topKeys yields the first part of each key, with its line.
+func topKeys(data []byte) iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		var parser unstable.Parser
+		for parser.Reset(data); parser.NextExpression(); {
+			if parts := parser.Expression().Key(); parts.Next() && !yield(string(parts.Node().Data), parser.Shape(parts.Node().Raw).Start.Line) {
+				return
+			}
 		}
 	}
-	return 0
 }
 
-func keyHint(key toml.Key) string {
+func unknownKey(file string, line int, key string) error {
 	var names []string
 	for _, k := range keys {
-		if len(key) > 0 && strings.ReplaceAll(key[0], "-", "_") == k.name && key[0] != k.name {
-			return "did you mean " + k.name + "?"
+		if strings.EqualFold(strings.ReplaceAll(key, "-", "_"), k.name) {
+			return fmt.Errorf("%s: line %d: unknown key %q; did you mean %s?", file, line, key, k.name)
 		}
 		names = append(names, k.name)
 	}
-	return "the keys are " + strings.Join(names, ", ")
+	return fmt.Errorf("%s: line %d: unknown key %q; the keys are %s", file, line, key, strings.Join(names, ", "))
 }
 
 // explain keeps Go's type names out of a message about a value.

@@ -25,6 +25,8 @@ type Layer struct {
 	Dir, Home string
 	// Optional lists the paths that need not exist.
 	Optional []string
+	// Creatable, if set, reports whether a missing path may be named as writable.
+	Creatable func(path string) bool
 	// Untrusted lists the paths in Read that may only take writing away.
 	Untrusted []string
 }
@@ -152,6 +154,9 @@ func (l Layer) rulesFor(access policy.Access, written string) ([]policy.Rule, er
 		return []policy.Rule{rule}, nil
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s: %w", rule.Path, err)
+	case access == policy.Write && l.Creatable != nil && l.Creatable(rule.Path):
+		rule.IfMissing = policy.Skip
+		return []policy.Rule{rule}, nil
 	case access == policy.Deny:
 		return nil, fmt.Errorf("%s does not exist; to deny it only where it does, use a pattern such as %q", rule.Path, "**/"+filepath.Base(rule.Path))
 	case patterned:

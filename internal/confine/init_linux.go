@@ -209,8 +209,8 @@ type faultError struct {
 func (e faultError) Unwrap() error { return e.error }
 
 func fault(f control.Fault, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || control.Exhausted(err) {
+		return err
 	}
 	return faultError{err, f}
 }

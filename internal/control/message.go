@@ -1,6 +1,7 @@
 package control
 
 import (
+	"errors"
 	"syscall"
 
 	"github.com/berth-sh/berth/internal/codec"
@@ -94,6 +95,13 @@ const (
 	FaultDir           // the command's directory cannot be entered
 	FaultExec          // the program cannot be executed
 )
+
+// Exhausted reports whether err is a passing lack of some resource, which says
+// nothing about what the host can do.
+func Exhausted(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE
+}
 
 // Event goes from the init to berth.
 type Event struct {

@@ -74,7 +74,7 @@ func (c *check) compare(was snapshot) {
 		c.say("%s appeared while the command ran; review it before you run `berth trust`", was.Path)
 	case len(was.Nodes) == 0:
 		if r.incomplete || slices.ContainsFunc(now, func(n node) bool { return !n.is(unix.S_IFDIR) }) {
-			c.disarm(was.Path, "")
+			c.disarm(was.Path, "new; --write would allow it")
 		}
 	case r.incomplete:
 		c.disarm(was.Path, "")
@@ -143,7 +143,8 @@ func (c *check) reviewConfig(was snapshot, now node) {
 	})
 	for _, s := range before {
 		// Under a seal, only the host can have removed it for good.
-		if risky(s) && !slices.Contains(kept, s) && (!was.Sealed || slices.Contains(keys, s.Key)) {
+		removable := was.Sealed || s.Key == "core.worktree"
+		if risky(s) && !slices.Contains(kept, s) && (!removable || slices.Contains(keys, s.Key)) {
 			kept, keys = append(kept, s), append(keys, s.Key)
 		}
 	}

@@ -80,6 +80,14 @@ func (s *Survey) add(path string, kind Kind) bool {
 	return true
 }
 
+// IsWorkspaceName reports whether name is guarded at the top of every workspace.
+func IsWorkspaceName(name string) bool { return slices.Contains(workspaceNames, name) }
+
+// Lift takes the guard off a path.
+func (s *Survey) Lift(path string) {
+	s.Items = slices.DeleteFunc(s.Items, func(item Item) bool { return item.Path == path })
+}
+
 // AddWorkspace guards a writable directory, given by its real path.
 func (s *Survey) AddWorkspace(root string) {
 	s.add(filepath.Join(root, config.ProjectFile), Policy)

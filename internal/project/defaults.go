@@ -58,6 +58,11 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 	add(policy.Read, filepath.Join(state.EnvDir("XDG_RUNTIME_DIR", runtimeDir(), ""), "fnm_multishells"))
 
 	survey := p.survey(workspaces, r)
+	for _, rule := range choices.Rules {
+		if rule.Access == policy.Write && rule.IfMissing == policy.Skip {
+			survey.Lift(rule.Path) // it is missing, so the rule alone would not
+		}
+	}
 	for _, item := range survey.Items {
 		full.Guarded = append(full.Guarded, item.Path)
 	}

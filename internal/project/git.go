@@ -20,13 +20,17 @@ import (
 // able to write. They then succeed, and the host's files stay as they are.
 func (p *Project) gitCopies(v *view.View, survey *guard.Survey) []sandbox.Copy {
 	var copies []sandbox.Copy
-	configs := p.userGitConfigs()
-	if p.repo.CommonDir != "" && v.At(p.repo.CommonDir+"/config").Guard {
-		configs = append(configs, p.repo.CommonDir+"/config")
-	}
-	for _, path := range configs {
-		loc := fspath.Resolve(path)
-		if e := v.At(loc.Path); e.Access != policy.Read || e.Named && e.Path == loc.Path {
+	var resolver fspath.Resolver
+	users := p.userGitConfigs()
+	for _, item := range survey.Items {
+		if item.Kind != guard.GitConfig {
+			continue
+		}
+		loc := resolver.Resolve(item.Path)
+		e := v.At(loc.Path)
+		readOnly := e.Access == policy.Read && (!e.Named || e.Path != loc.Path) && slices.Contains(users, item.Path)
+		// A file in the work tree must look as it is, or git would see a change.
+		if !readOnly && (!e.Guard || !fspath.Exists(filepath.Dir(loc.Path)+"/HEAD")) {
 			continue
 		}
 		if data, err := fspath.ReadFile(loc.Path, gitmeta.MaxConfig); err == nil {
@@ -39,7 +43,27 @@ func (p *Project) gitCopies(v *view.View, survey *guard.Survey) []sandbox.Copy {
 			copies = append(copies, sandbox.Copy{Path: loc.Path, Dir: true, Files: readSmallFiles(loc.Path)})
 		}
 	}
-	return copies
+	return append(copies, p.excludeDenied(v)...)
+}
+
+// excludeDenied makes git ignore the project's denied files. Otherwise `git add .`
+// would stop at the first that it cannot read.
+func (p *Project) excludeDenied(v *view.View) []sandbox.Copy {
+	var patterns strings.Builder
+	for _, e := range v.Below(p.Root) {
+		if e.Access == policy.Deny && !e.Missing && len(v.Below(e.Path)) == 0 && !strings.ContainsAny(e.Path, "\r\n") {
+			patterns.WriteString("\n" + strings.ReplaceAll(view.QuoteGlob(e.Path[len(p.Root):]), " ", `\ `))
+		}
+	}
+	if patterns.Len() == 0 || p.repo.CommonDir == "" {
+		return nil
+	}
+	loc := fspath.Resolve(p.repo.CommonDir + "/info/exclude")
+	data, err := fspath.ReadFile(loc.Path, gitmeta.MaxConfig)
+	if err != nil || len(loc.Links) > 0 || !v.Readable(loc.Path) {
+		return nil
+	}
+	return []sandbox.Copy{{Path: loc.Path, Files: []sandbox.File{{Name: "exclude", Mode: 0o644, Data: string(data) + patterns.String() + "\n"}}}}
 }
 
 func readSmallFiles(dir string) []sandbox.File {

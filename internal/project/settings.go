@@ -12,12 +12,18 @@ import (
 
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/guard"
 )
 
 // load reads a file of settings whose relative paths start at the project's root.
 func (p *Project) load(path string) (config.Layer, error) {
 	settings, err := config.Load(path)
-	return config.Layer{Settings: settings, File: path, Dir: p.Root, Home: p.home}, err
+	return config.Layer{Settings: settings, File: path, Dir: p.Root, Home: p.home, Creatable: p.creatable}, err
+}
+
+// creatable lets the user lift the guard of a name that does not exist yet.
+func (p *Project) creatable(path string) bool {
+	return filepath.Dir(path) == p.Root && guard.IsWorkspaceName(filepath.Base(path))
 }
 
 func (p *Project) loadIfAny(path string) (config.Layer, error) {
@@ -41,25 +47,29 @@ func (p *Project) trust() (t config.Trust, err error) {
 	if t.Project, err = p.loadIfAny(p.File()); err != nil {
 		return t, err
 	}
-	for dir := p.Root; dir != "/"; {
-		dir = filepath.Dir(dir)
-		inherited, err := p.inherit(dir, user)
+	// From the outermost in, so that none can loosen what is around it.
+	for i := range len(p.Root) - 1 {
+		if p.Root[i] != '/' {
+			continue
+		}
+		inherited, err := p.inherit(p.Root[:max(i, 1)], t.Under)
 		if err != nil {
 			return t, err
 		}
-		t.Under = slices.Insert(t.Under, 1, inherited...)
+		t.Under = append(t.Under, inherited...)
 	}
 	return t, nil
 }
 
 // inherit returns the restrictions of the project at dir, if there is one.
 // Otherwise `git init` in a subdirectory would shed them for whoever next runs
-// berth there.
-func (p *Project) inherit(dir string, user config.Layer) ([]config.Layer, error) {
+// berth there. under begins with the user's own settings.
+func (p *Project) inherit(dir string, under []config.Layer) ([]config.Layer, error) {
+	user := under[0]
 	file := filepath.Join(dir, config.ProjectFile)
 	var st syscall.Stat_t
 	hasFile := syscall.Lstat(file, &st) == nil && int(st.Uid) == os.Geteuid()
-	outer := config.Trust{StateDir: p.dirs.ProjectPath(dir), Under: []config.Layer{user}}
+	outer := config.Trust{StateDir: p.dirs.ProjectPath(dir), Under: under}
 	if !hasFile && (!fspath.Exists(outer.StateDir) || p.holdsHome(dir)) {
 		return nil, nil
 	}
@@ -106,5 +116,5 @@ func (p *Project) choices(r Request) (config.Choices, error) {
 	if len(pending) > 0 {
 		r.Notify(fmt.Sprintf("%s is not trusted to %s; to allow that, review it and run `berth trust`", p.File(), strings.Join(pending, ", ")))
 	}
-	return config.Merge(append(layers, config.Layer{Settings: r.Flags, Dir: p.Dir, Home: p.home})...)
+	return config.Merge(append(layers, config.Layer{Settings: r.Flags, Dir: p.Dir, Home: p.home, Creatable: p.creatable})...)
 }

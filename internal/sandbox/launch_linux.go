@@ -92,7 +92,7 @@ func (i *Init) forkExec() error {
 	i.pid, err = syscall.ForkExec("/proc/self/exe", []string{control.InitName}, attr)
 	if err != nil {
 		_ = unix.Close(pair[0])
-		if exhausted := errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EMFILE); exhausted || i.tier != Namespaces {
+		if control.Exhausted(err) || i.tier != Namespaces {
 			return fmt.Errorf("cannot start the sandbox's init: %w", err)
 		}
 		if errors.Is(err, unix.ENOSPC) {

@@ -30,8 +30,7 @@ func Open(ctx context.Context, p policy.Policy, o Options) (*Sandbox, error) {
 	report := Report{Tier: Namespaces, Landlock: version}
 	for {
 		s, err := try(ctx, p, o, report, resolve)
-		// Only a fault of the host leads to a weaker tier. Anything else might be
-		// an agent's doing.
+		// Only a fault of the host leads to a weaker tier, never one of the policy.
 		switch fault, ok := errors.AsType[*initError](err); {
 		case !ok:
 			return s, err
@@ -165,7 +164,7 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 		}
 	}
 	b.view, s.copies = b.view.With(b.furnishing.Grants...), b.furnishing.Copies
-	b.plan.Writable = b.view.Writable()
+	b.plan.Writable, s.streams.view = b.view.Writable(), b.view
 	if b.plan.Namespaces {
 		b.planMounts()
 	} else if err := b.planTempDir(); err != nil {

@@ -32,8 +32,8 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.tempDir != "" && !slices.ContainsFunc(c.Env, func(e string) bool { return strings.HasPrefix(e, "TMPDIR=") }) {
-		c.Env = append(slices.Clip(c.Env), "TMPDIR="+s.tempDir)
+	if s.tempDir != "" {
+		c.Env = withTempDir(c.Env, s.tempDir)
 	}
 	p, err := s.register()
 	if err != nil {
@@ -55,6 +55,17 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 		p.Signal(ToTree, syscall.SIGKILL)
 		return nil, ctx.Err()
 	}
+}
+
+// withTempDir points programs at dir, those that ignore TMPDIR too.
+func withTempDir(env []string, dir string) []string {
+	for _, entry := range []string{"TMPDIR=", "TMUX_TMPDIR=", "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir="} {
+		name, _, _ := strings.Cut(entry, "=")
+		if !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {
+			env = append(slices.Clip(env), entry+dir)
+		}
+	}
+	return env
 }
 
 func (c Command) startError(event control.Event) error {

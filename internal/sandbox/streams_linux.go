@@ -5,18 +5,22 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/view"
+	"github.com/berth-sh/berth/policy"
 )
 
 // streams relays the standard streams that are files on the host. A descriptor
 // for one belongs to the host's writable mount, so a command that had it could
 // change the file's mode, or open it again for writing.
 type streams struct {
+	view    *view.View
 	outputs sync.WaitGroup
 
 	// mu guards what follows.
@@ -38,7 +42,7 @@ func (s *streams) open(stdio [3]*os.File, own *os.File) (fds []int, err error) {
 			switch st := &stats[i]; {
 			case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 				return errors.New("it is a directory")
-			case f == own || harmless(original, st):
+			case f == own || harmless(original, st) || s.writable(original):
 			case i == 0:
 				fd, err = s.relayInput(original)
 				return err
@@ -60,14 +64,20 @@ func (s *streams) open(stdio [3]*os.File, own *os.File) (fds []int, err error) {
 	return fds, nil
 }
 
-// harmless reports whether fd has no name on the host, or is a device that the
-// init opens anew.
+// writable reports whether commands may change fd's file anyway. Passed as it
+// is, it lets a tool notice that its output is among its inputs.
+func (s *streams) writable(fd int) bool {
+	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+	return err == nil && s.view.At(path).Access == policy.Write
+}
+
+// harmless reports whether fd has no content on the host, or is a device that
+// the init opens anew. A relay would take from a named pipe what nobody reads.
 func harmless(fd int, st *unix.Stat_t) bool {
 	if st.Mode&unix.S_IFMT == unix.S_IFCHR {
 		return control.DeviceName(st.Rdev) != ""
 	}
-	var fs unix.Statfs_t
-	return st.Nlink == 0 || unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.PIPEFS_MAGIC || fs.Type == unix.SOCKFS_MAGIC)
+	return st.Nlink == 0 || st.Mode&unix.S_IFMT == unix.S_IFIFO || st.Mode&unix.S_IFMT == unix.S_IFSOCK
 }
 
 func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3) }
@@ -104,7 +114,7 @@ func (s *streams) relayOutput(host int, name string) (int, error) {
 	s.outputs.Go(func() {
 		// As plain streams, or os would try calls that do not work on pipes.
 		_, err := io.CopyBuffer(struct{ io.Writer }{file}, struct{ io.Reader }{from}, make([]byte, 64<<10))
-		if _, _ = from.Close(), file.Close(); err != nil && !errors.Is(err, unix.EPIPE) {
+		if _, _ = from.Close(), file.Close(); err != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.failed = fmt.Errorf("output was lost: %w", err)

@@ -167,12 +167,12 @@ const (
 type Command struct {
 	// Argv[0] is looked up inside the sandbox, in the PATH of Env.
 	Argv []string
-	// Env is the whole environment, but for TMPDIR: where /tmp is not private,
-	// that is added if it is unset.
+	// Env is the whole environment. Where /tmp is not private, TMPDIR and its
+	// like are added if they are unset.
 	Env []string
 	Dir string
-	// Stdio are passed as they are, except files with a name on the host, which
-	// the command gets through pipes. Those are complete once Stop returns.
+	// Stdio are passed as they are, except files that the policy does not make
+	// writable, which the command gets through pipes. Those are complete once Stop returns.
 	Stdio     [3]*os.File
 	Placement Placement
 }

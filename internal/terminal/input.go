@@ -73,9 +73,15 @@ const (
 	neglect = 100 * time.Millisecond
 )
 
+func (in *input) pending() int {
+	n, _ := unix.IoctlGetInt(in.tty, countInput)
+	return int(int32(n))
+}
+
 // watch reports input that no other program takes. A command that only polls
-// its terminal gives no other sign that it wants some.
-func (in *input) watch() {
+// its terminal gives no other sign that it wants some. The first ahead bytes
+// were typed before the command began, and do not count.
+func (in *input) watch(ahead int) {
 	in.start(func() {
 		for {
 			if _, ok := in.await(in.tty, forever); !ok {
@@ -84,7 +90,7 @@ func (in *input) watch() {
 			if _, ok := in.await(-1, neglect); !ok {
 				return
 			}
-			if readable, _ := in.await(in.tty, 0); readable && inForeground(in.tty) {
+			if readable, _ := in.await(in.tty, 0); readable && (ahead == 0 || in.pending() > ahead) && inForeground(in.tty) {
 				select {
 				case in.unread <- struct{}{}:
 				default:

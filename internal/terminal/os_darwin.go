@@ -3,8 +3,9 @@ package terminal
 import "golang.org/x/sys/unix"
 
 const (
-	getMode = unix.TIOCGETA
-	setMode = unix.TIOCSETA
+	getMode    = unix.TIOCGETA
+	setMode    = unix.TIOCSETA
+	countInput = 0x4004667f // FIONREAD
 )
 
 // awaitForeground waits for the output to drain, for which the kernel stops a

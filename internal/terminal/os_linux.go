@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	getMode = unix.TCGETS
-	setMode = unix.TCSETS
+	getMode    = unix.TCGETS
+	setMode    = unix.TCSETS
+	countInput = unix.TIOCINQ
 )
 
 // awaitForeground waits for the output to drain, for which the kernel stops a

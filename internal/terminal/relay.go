@@ -68,7 +68,7 @@ func (r *Relay) Attach(master, slave *os.File) ([3]*os.File, error) {
 	r.Resize()
 	go r.copyOutput()
 	if r.isTTY[0] {
-		input.watch()
+		input.watch(r.input.pending())
 	}
 	stdio := r.stdio
 	for fd := range stdio {
@@ -81,6 +81,9 @@ func (r *Relay) Attach(master, slave *os.File) ([3]*os.File, error) {
 
 // Interactive reports whether berth has the terminal to itself.
 func (r *Relay) Interactive() bool { return r.isTTY[0] && r.isTTY[1] && r.InForeground() }
+
+// TypedAhead reports whether input is waiting, which may be meant for the shell.
+func (r *Relay) TypedAhead() bool { return r.input.pending() > 0 }
 
 // InForeground reports whether berth may read the terminal without being stopped.
 func (r *Relay) InForeground() bool { return inForeground(r.in) }
@@ -135,7 +138,7 @@ func (r *Relay) Release() {
 	r.input.stop()
 	_ = unix.IoctlSetTermios(r.in, setMode, r.saved)
 	r.saved = nil
-	r.input.watch()
+	r.input.watch(0)
 }
 
 // Typed reports whether the user has just typed the key for SIGINT or SIGTSTP,

@@ -19,8 +19,10 @@ func refreshIndex(t tool, o sandbox.Overlay) {
 	if t.index == "" || !fspath.Exists(index) {
 		return
 	}
-	now, marker := strconv.FormatInt(modified(filepath.Join(o.Path, t.pulse)), 10), filepath.Join(o.Store, t.name+"-refreshed")
-	if last, _ := fspath.ReadFile(marker, 1<<10); string(last) == now {
+	now, marker := modified(filepath.Join(o.Path, t.pulse)), filepath.Join(o.Store, t.name+"-refreshed")
+	stored, _ := fspath.ReadFile(marker, 1<<10)
+	last, _ := strconv.ParseInt(string(stored), 10, 64)
+	if last == now {
 		return
 	}
 	// Commands have made what is in there, links included.
@@ -30,13 +32,10 @@ func refreshIndex(t tool, o sandbox.Overlay) {
 	}
 	defer root.Close()
 	_ = fs.WalkDir(root.FS(), t.index, func(name string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() {
-			return nil //nolint:nilerr // a stale file costs only a download
-		}
-		if info, err := root.Lstat(name); err == nil && info.ModTime().UnixNano() < modified(filepath.Join(o.Path, name)) {
+		if err == nil && !d.IsDir() && modified(filepath.Join(o.Path, name)) > last {
 			_ = root.Remove(name)
 		}
 		return nil
 	})
-	_ = state.WriteFile(marker, []byte(now))
+	_ = state.WriteFile(marker, strconv.AppendInt(nil, now, 10))
 }
