@@ -109,21 +109,23 @@ func TestGuardCredentialsThatTheHostWritesLater(t *testing.T) {
 			hosts = append(hosts, h)
 		}
 	}
-	const script = "echo ready; read _; cat ~/.netrc ~/.aws/credentials ~/.cache/huggingface/token"
+	const script = "echo ready; read _; cat ~/.netrc ~/.aws/credentials ~/.cache/huggingface/token ~/.local/share/keyrings/k"
 	try := func(f *fixture, argv []string) result {
 		f.write(f.home+"/.netrc", "old")
 		f.mkdir(f.home + "/.cache")
+		f.mkdir(f.home + "/.local/share")
 		r := f.start(argv...)
 		r.awaitReady()
 		f.write(f.home+"/.aws/credentials", secret)
 		f.write(f.home+"/.cache/huggingface/token", secret)
+		f.write(f.home+"/.local/share/keyrings/k", secret)
 		f.write(f.outside+"/netrc", secret)
 		f.must(os.Rename(f.outside+"/netrc", f.home+"/.netrc"))
 		r.proceed()
 		return r.wait()
 	}
 	on(t, hosts, func(f *fixture) {
-		if r := try(newFixture(f.T, f.host), []string{"sh", "-c", script}); strings.Count(r.out, secret) != 3 {
+		if r := try(newFixture(f.T, f.host), []string{"sh", "-c", script}); strings.Count(r.out, secret) != 4 {
 			f.Fatalf("the control shows nothing: %v", r)
 		}
 		// Below /tmp, a home is shown in another way.

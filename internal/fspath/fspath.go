@@ -119,7 +119,7 @@ func (r *Resolver) step(dir, path string, shared bool, budget *int) Location {
 	if st.Mode&syscall.S_IFMT == syscall.S_IFLNK {
 		loc = r.follow(dir, path, budget)
 	}
-	if shared {
+	if shared || loc.Dir {
 		r.known[path] = loc
 	}
 	return loc

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guard"
+	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/policy"
 )
@@ -46,10 +47,14 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 			add(policy.Private, dir)
 		}
 	}
-	if home := fspath.Resolve(p.home).Path; fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
+	if home := p.realHomes[0]; fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
 		add(policy.Read, home)
 	}
-	hidden := p.hiddenPaths()
+	var resolver fspath.Resolver
+	hidden := p.hiddenPaths(func(dir string) bool {
+		path := resolver.Resolve(dir).Path
+		return sandbox.GrantsAroundDenials() && !fspath.WithinAny(path, workspaces) && !fspath.WithinAny(path, privateDirs)
+	})
 	full.Rules = slices.Grow(full.Rules, len(hidden)+1)
 	for _, path := range hidden {
 		add(policy.Deny, path)
@@ -106,7 +111,7 @@ func (p *Project) outsideGitDir(r Request) string {
 }
 
 func (p *Project) survey(workspaces []string, r Request) *guard.Survey {
-	s := &guard.Survey{Home: fspath.Resolve(p.home).Path, Unseen: privateDirs, StateDir: p.StateDir}
+	s := &guard.Survey{Home: p.realHomes[0], Unseen: privateDirs, StateDir: p.StateDir}
 	s.ReadUserConfig(p.userGitConfigs()...)
 	for _, dir := range workspaces {
 		s.AddWorkspace(dir)

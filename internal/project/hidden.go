@@ -1,6 +1,8 @@
 package project
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,10 +48,11 @@ var systemSecrets = strings.Fields(`/etc/shadow /etc/shadow- /etc/gshadow /etc/g
 	/etc/NetworkManager/system-connections /etc/letsencrypt /etc/kubernetes /etc/rancher
 	/var/lib/docker /var/lib/kubelet /run/secrets /var/run/secrets /run/credentials`)
 
-// hiddenPaths lists what the default policy denies.
-func (p *Project) hiddenPaths() []string {
+// hiddenPaths lists what the default policy denies. closes reports whether one
+// denial in a directory keeps out all that is made there later.
+func (p *Project) hiddenPaths(closes func(dir string) bool) []string {
 	usual := state.XDGDirs(p.home)
-	hidden := append(make([]string, 0, 160), p.dirs.State, p.dirs.Config, usual.State, usual.Config)
+	hidden := []string{p.dirs.State, p.dirs.Config, usual.State, usual.Config}
 	for _, h := range hiddenIn {
 		var bases []string
 		for _, home := range p.homes() {
@@ -58,8 +61,9 @@ func (p *Project) hiddenPaths() []string {
 		if moved := state.EnvDir(h.variable, p.home, h.base); !slices.Contains(bases, moved) {
 			bases = append(bases, moved)
 		}
-		for name := range strings.FieldsSeq(h.names) {
-			for _, base := range bases {
+		names := strings.Fields(h.names)
+		for _, base := range bases {
+			for _, name := range present(base, names, closes) {
 				hidden = append(hidden, strings.TrimSuffix(base, "/")+"/"+name)
 			}
 		}
@@ -79,6 +83,28 @@ func (p *Project) hiddenPaths() []string {
 		}
 	}
 	return hidden
+}
+
+// present drops the names that need no rule. Most are missing on any one machine,
+// and a rule for each would slow every start.
+func present(dir string, names []string, closes func(string) bool) []string {
+	// The short lists are of caches, whose overlays need every name.
+	const worthListing = 8
+	if len(names) < worthListing || !closes(dir) {
+		return names
+	}
+	entries, err := fspath.Names(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return names
+	}
+	kept := []string{".berth-closed"} // the one denial; no such file is made
+	for _, name := range names {
+		first, _, _ := strings.Cut(name, "/")
+		if slices.ContainsFunc(entries, func(entry string) bool { return strings.EqualFold(entry, first) }) {
+			kept = append(kept, name)
+		}
+	}
+	return kept
 }
 
 func runtimeDir() string { return "/run/user/" + strconv.Itoa(os.Geteuid()) }

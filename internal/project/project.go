@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,7 +27,9 @@ type Project struct {
 	repo gitmeta.Repo
 	// home is $HOME as written. accountHome is the account's, if that differs.
 	home, accountHome string
-	dirs              state.Dirs
+	// realHomes are their real paths, in that order.
+	realHomes []string
+	dirs      state.Dirs
 	// StateDir is berth's directory for the project.
 	StateDir string
 }
@@ -43,6 +46,9 @@ func Find(dir string) (*Project, error) {
 	}
 	if p.accountHome == p.home {
 		p.accountHome = ""
+	}
+	for _, home := range p.homes() {
+		p.realHomes = append(p.realHomes, fspath.Resolve(home).Path)
 	}
 	// A repository of dotfiles does not make all of home one project.
 	if repo, ok := gitmeta.Find(p.Dir); ok && (repo.WorkTree == p.Dir || !p.holdsHome(repo.WorkTree)) {
@@ -65,12 +71,7 @@ func (p *Project) homes() []string {
 
 // holdsHome reports whether dir is a home directory or lies above one.
 func (p *Project) holdsHome(dir string) bool {
-	for _, home := range p.homes() {
-		if fspath.Within(fspath.Resolve(home).Path, dir) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.realHomes, func(home string) bool { return fspath.Within(home, dir) })
 }
 
 // accountHome reads /etc/passwd. Package os/user would load the C library.

@@ -48,6 +48,13 @@ func Open(ctx context.Context, p policy.Policy, o Options) (*Sandbox, error) {
 	}
 }
 
+// GrantsAroundDenials reports whether, in a directory that is only readable, one
+// denial also keeps out every file that is made there later.
+func GrantsAroundDenials() bool {
+	version, _ := landlockVersion()
+	return version >= landlock.SinceRename
+}
+
 func landlockVersion() (int, error) {
 	version := landlock.Version()
 	if text := os.Getenv(LandlockCapVariable); text != "" {

@@ -16,6 +16,9 @@ func Open(context.Context, policy.Policy, Options) (*Sandbox, error) {
 	return nil, unenforceable("a local sandbox needs Linux, and this is %s: run berth on a Linux host, over SSH or in Docker", runtime.GOOS)
 }
 
+// GrantsAroundDenials is false on this system.
+func GrantsAroundDenials() bool { return false }
+
 // Init is nothing on this system.
 type Init struct{}
 
