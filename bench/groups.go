@@ -87,7 +87,7 @@ func work(w *world) ([]race, error) {
 	}
 	const processes = 2000
 	return []race{
-		against("go build -a, with the runtime and 60 packages", 9, "go", "build", "-a", "-buildvcs=false", "-o", "app", "."),
+		against("go build -a, of a program with its part of the standard library", 9, "go", "build", "-a", "-buildvcs=false", "-o", "app", "."),
 		against("2,000 short processes", 21, "sh", "-c", fmt.Sprintf("i=0; while [ $i -lt %d ]; do /bin/true; i=$((i+1)); done", processes)),
 	}, err
 }

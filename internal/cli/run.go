@@ -66,17 +66,18 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func run(ctx context.Context, request project.Request, argv []string, timeout time.Duration) error {
-	request.Prestarted = sandbox.Prestart()
-	defer request.Prestarted.Discard()
+	if !request.Flags.Net.Host {
+		request.Prestarted = sandbox.Prestart()
+	}
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 	j := &job{relay: terminal.New(stdio), timeout: timeout, signals: make(chan os.Signal, 16)}
 	request.Terminal, request.Meanwhile = j.relay != nil, j.listen
+	var session *project.Session
 	p, err := currentProject()
-	if err != nil {
-		return err
+	if err == nil {
+		session, err = p.Open(ctx, request)
 	}
-	session, err := p.Open(ctx, request)
-	if err != nil {
+	if request.Prestarted.Discard(); err != nil {
 		return err
 	}
 	if partial := session.Report().Partial(); partial != "" {

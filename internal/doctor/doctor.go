@@ -4,7 +4,6 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -78,12 +77,13 @@ func Examine(ctx context.Context) (Diagnosis, error) {
 
 // workDir makes a directory on the file system that will hold the caches.
 func workDir() (string, error) {
-	dirs, err := state.Locate(os.Getenv("HOME"))
-	if err == nil {
-		err = os.MkdirAll(dirs.State, 0o700)
-	}
+	homes, err := state.Homes()
 	if err != nil {
-		return "", fmt.Errorf("cannot keep berth's state: %w; set BERTH_HOME to a directory that you can write", err)
+		return "", err
+	}
+	dirs, err := state.Locate(homes[0])
+	if err != nil {
+		return "", err
 	}
 	dir, err := os.MkdirTemp(dirs.State, "doctor-")
 	if err != nil {

@@ -55,7 +55,7 @@ func (p *Project) hiddenPaths(closes func(dir string) bool) []string {
 	hidden := []string{p.dirs.State, p.dirs.Config, usual.State, usual.Config}
 	for _, h := range hiddenIn {
 		var bases []string
-		for _, home := range p.homes() {
+		for _, home := range p.homes {
 			bases = append(bases, filepath.Join(home, h.base))
 		}
 		if moved := state.EnvDir(h.variable, p.home, h.base); !slices.Contains(bases, moved) {

@@ -4,14 +4,8 @@
 package project
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/gitmeta"
@@ -25,11 +19,10 @@ type Project struct {
 
 	// repo is zero outside a repository.
 	repo gitmeta.Repo
-	// home is $HOME as written. accountHome is the account's, if that differs.
-	home, accountHome string
-	// realHomes are their real paths, in that order.
-	realHomes []string
-	dirs      state.Dirs
+	// home is the first of homes, which are as written.
+	home             string
+	homes, realHomes []string
+	dirs             state.Dirs
 	// StateDir is berth's directory for the project.
 	StateDir string
 }
@@ -40,21 +33,18 @@ func Find(dir string) (*Project, error) {
 	if loc.Err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, loc.Err)
 	}
-	p := &Project{Dir: loc.Path, Root: loc.Path, accountHome: accountHome()}
-	if p.home = filepath.Clean(cmp.Or(os.Getenv("HOME"), p.accountHome)); !filepath.IsAbs(p.home) {
-		return nil, errors.New("cannot tell where your credentials are: set HOME to your home directory")
+	homes, err := state.Homes()
+	if err != nil {
+		return nil, err
 	}
-	if p.accountHome == p.home {
-		p.accountHome = ""
-	}
-	for _, home := range p.homes() {
+	p := &Project{Dir: loc.Path, Root: loc.Path, home: homes[0], homes: homes}
+	for _, home := range homes {
 		p.realHomes = append(p.realHomes, fspath.Resolve(home).Path)
 	}
 	// A repository of dotfiles does not make all of home one project.
 	if repo, ok := gitmeta.Find(p.Dir); ok && (repo.WorkTree == p.Dir || !p.holdsHome(repo.WorkTree)) {
 		p.Root, p.repo = repo.WorkTree, repo
 	}
-	var err error
 	if p.dirs, err = state.Locate(p.home); err != nil {
 		return nil, err
 	}
@@ -62,26 +52,7 @@ func Find(dir string) (*Project, error) {
 	return p, err
 }
 
-func (p *Project) homes() []string {
-	if p.accountHome == "" {
-		return []string{p.home}
-	}
-	return []string{p.home, p.accountHome}
-}
-
 // holdsHome reports whether dir is a home directory or lies above one.
 func (p *Project) holdsHome(dir string) bool {
 	return slices.ContainsFunc(p.realHomes, func(home string) bool { return fspath.Within(home, dir) })
-}
-
-// accountHome reads /etc/passwd. Package os/user would load the C library.
-func accountHome() string {
-	passwd, _ := fspath.ReadFile("/etc/passwd", 64<<20)
-	uid := strconv.Itoa(os.Geteuid())
-	for line := range strings.Lines(string(passwd)) {
-		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[2] == uid && filepath.IsAbs(fields[5]) {
-			return filepath.Clean(fields[5])
-		}
-	}
-	return ""
 }

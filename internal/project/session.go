@@ -116,15 +116,17 @@ func (s *Session) abandon() {
 func (s *Session) Finish() (sandbox.Summary, error) {
 	defer s.caches.Release()
 	summary, _ := s.Stop() // Close has the error
+	// Checked before anything is said, since a write to a closed pipe is fatal.
+	notices := s.watch.End(summary.Wrote)
 	for _, c := range s.copies {
 		if content, changed := summary.Changed[c.Path]; changed {
-			if notice := unsaved(c, content); notice != "" {
-				s.request.Notify(notice)
-			}
+			notices = append(notices, unsaved(c, content))
 		}
 	}
-	for _, notice := range s.watch.End(summary.Wrote) {
-		s.request.Notify(notice)
+	for _, notice := range notices {
+		if notice != "" {
+			s.request.Notify(notice)
+		}
 	}
 	return summary, s.Close()
 }

@@ -49,8 +49,11 @@ type Init struct {
 // caller works the policy out. Pass it to Open, then Discard it.
 func Prestart() *Init { return launch(Namespaces, policy.NoNetwork) }
 
-// Discard ends the init, unless a sandbox has taken it.
+// Discard ends the init, unless a sandbox has taken it. i may be nil.
 func (i *Init) Discard() {
+	if i == nil {
+		return
+	}
 	if pid, conn, err := i.take(); conn != nil && err == nil {
 		conn.Close()
 		_ = unix.Kill(pid, unix.SIGKILL)

@@ -14,20 +14,31 @@ import (
 	"github.com/berth-sh/berth/internal/fspath"
 )
 
-// Dirs are berth's directories. They need not exist yet.
+// Dirs are berth's directories.
 type Dirs struct {
 	State  string
 	Config string
 }
 
-// Locate returns the directories in use: both are $BERTH_HOME if it is set.
+// Locate returns the directories in use, and makes State if need be. Both are
+// $BERTH_HOME if it is set.
 func Locate(home string) (Dirs, error) {
-	dir := os.Getenv("BERTH_HOME")
-	if dir == "" {
-		return XDGDirs(home), nil
+	dirs := XDGDirs(home)
+	if dir := os.Getenv("BERTH_HOME"); dir != "" {
+		dir, err := filepath.Abs(dir)
+		if err != nil {
+			return Dirs{}, err
+		}
+		dirs = Dirs{State: dir, Config: dir}
 	}
-	dir, err := filepath.Abs(dir)
-	return Dirs{State: dir, Config: dir}, err
+	return dirs, makeDir(dirs.State)
+}
+
+func makeDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("cannot keep berth's state: %w; set BERTH_HOME to a directory that you can write", err)
+	}
+	return nil
 }
 
 // XDGDirs returns the directories that are used without $BERTH_HOME.
@@ -61,8 +72,8 @@ func (d Dirs) ProjectPath(root string) string {
 // Project makes the directory of the project at root, and returns its real path.
 func (d Dirs) Project(root string) (string, error) {
 	dir := d.ProjectPath(root)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", fmt.Errorf("cannot keep berth's state: %w; set BERTH_HOME to a directory that you can write", err)
+	if err := makeDir(dir); err != nil {
+		return "", err
 	}
 	return fspath.Resolve(dir).Path, nil
 }
