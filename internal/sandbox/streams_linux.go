@@ -42,7 +42,7 @@ func (s *streams) open(stdio [3]*os.File, own *os.File) (fds []int, err error) {
 			switch st := &stats[i]; {
 			case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 				return errors.New("it is a directory")
-			case f == own || harmless(original, st) || s.writable(original):
+			case f == own || harmless(st) || s.writable(original):
 			case i == 0:
 				fd, err = s.relayInput(original)
 				return err
@@ -71,9 +71,9 @@ func (s *streams) writable(fd int) bool {
 	return err == nil && s.view.At(path).Access == policy.Write
 }
 
-// harmless reports whether fd has no content on the host, or is a device that
+// harmless reports whether a file has no content on the host, or is a device that
 // the init opens anew. A relay would take from a named pipe what nobody reads.
-func harmless(fd int, st *unix.Stat_t) bool {
+func harmless(st *unix.Stat_t) bool {
 	if st.Mode&unix.S_IFMT == unix.S_IFCHR {
 		return control.DeviceName(st.Rdev) != ""
 	}

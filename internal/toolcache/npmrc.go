@@ -26,7 +26,7 @@ type npmConfig struct {
 var publicNpmKeys = []string{
 	"registry", "prefix", "cafile", "strict-ssl", "audit", "fund", "update-notifier", "loglevel", "progress",
 	"ignore-scripts", "save-exact", "save-prefix", "legacy-peer-deps", "engine-strict", "package-lock",
-	"prefer-offline", "replace-registry-host", "omit-lockfile-registry-resolved",
+	"prefer-offline", "nodedir", "python", "yes", "replace-registry-host", "omit-lockfile-registry-resolved",
 }
 
 func readNpmrc(home string) npmConfig {
