@@ -242,7 +242,7 @@ func TestKilledRunIsCheckedByTheNext(t *testing.T) {
 		})
 		f.tick()
 		f.write(".envrc", "mine")
-		f.run("true").ok().says("earlier run that was killed: disarmed "+f.project+"/.mcp.json", ".envrc can run code")
+		f.run("true").ok().says("earlier run that was killed: disarmed "+f.project+"/.mcp.json", ".envrc", "if that was not you")
 		if f.exists(".mcp.json") || f.read(".envrc") != "mine" {
 			f.Fatalf(".mcp.json: %q, .envrc: %q", f.read(".mcp.json"), f.read(".envrc"))
 		}

@@ -74,7 +74,7 @@ func (c *check) compare(was snapshot) {
 		c.say("%s appeared while the command ran; review it before you run `berth trust`", was.Path)
 	case len(was.Nodes) == 0:
 		if r.incomplete || slices.ContainsFunc(now, func(n node) bool { return !n.is(unix.S_IFDIR) }) {
-			c.disarm(was.Path, "new; --write would allow it")
+			c.disarm(was.Path, "new; --write allows making it")
 		}
 	case r.incomplete:
 		c.disarm(was.Path, "")
