@@ -103,7 +103,7 @@ func TestPushWithoutASavedUpstream(t *testing.T) {
 var planted = map[string]struct{ setup, plant, trigger string }{
 	"fsmonitor":  {"", `git config core.fsmonitor $EVIL; printf '[core]fsmonitor=%s\n' $EVIL >>.git/config`, "git status"},
 	"filter":     {"", `git config filter.x.clean $EVIL; echo '* filter=x' >.gitattributes; echo y >>f`, "git add f"},
-	"include":    {"git config include.path ../shared.conf", `git config -f shared.conf core.fsmonitor $EVIL`, "git status"},
+	"include":    {"git config include.path ../team.conf", `git config -f team.conf core.fsmonitor $EVIL`, "git status"},
 	"new hook":   {"", `cp $EVIL .git/hooks/post-checkout`, "git checkout -qb b"},
 	"old hook":   {"cp /bin/true .git/hooks/post-checkout", `cat $EVIL >.git/hooks/post-checkout`, "git checkout -qb b"},
 	"hooks path": {"", `mkdir h; cp $EVIL h/post-checkout; git config core.hooksPath h`, "git checkout -qb b"},

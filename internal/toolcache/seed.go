@@ -1,7 +1,6 @@
 package toolcache
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"os"
@@ -47,10 +46,11 @@ func seedBrowsers(s seeding) string {
 func seedGo(below string, goEnv func(string) string) func(seeding) string {
 	return func(s seeding) string {
 		downloads := filepath.Join(s.host, below, "cache/download")
-		if !fspath.IsDir(downloads) {
+		next := goEnv("GOPROXY")
+		// Only the go command knows its default proxy, which a list would replace.
+		if !fspath.IsDir(downloads) || next == "" && !s.request.Offline {
 			return s.name
 		}
-		next := cmp.Or(goEnv("GOPROXY"), "https://proxy.golang.org,direct")
 		if s.request.Offline || HoldsPassword(next) {
 			next = "off"
 			s.set("GONOPROXY", "none") // or private modules would pass the proxy by
