@@ -105,7 +105,11 @@ func (r *Relay) Take() error {
 	if r.Taken() {
 		return nil
 	}
-	if err := awaitForeground(r.in); err != nil {
+	err := awaitForeground(r.in)
+	for errors.Is(err, unix.EINTR) { // the kernel does not restart this one
+		err = awaitForeground(r.in)
+	}
+	if err != nil {
 		return err
 	}
 	mode, err := unix.IoctlGetTermios(r.in, getMode)
