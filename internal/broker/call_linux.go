@@ -38,8 +38,6 @@ func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid)
 
 func (c *call) fdPath(fd int) string { return c.proc("fd/" + strconv.Itoa(fd)) }
 
-func ownFDPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
-
 func (c *call) answer(result int, err error) {
 	response := struct {
 		id    uint64
@@ -217,6 +215,6 @@ func throughDescriptor(path string) (fd int, rest string, ok bool) {
 // change, by the name that the kernel has for it.
 func (b *Broker) writable(fd int) bool {
 	var buf [unix.PathMax]byte
-	n, err := unix.Readlink(ownFDPath(fd), buf[:])
+	n, err := unix.Readlink(fspath.OfDescriptor(fd), buf[:])
 	return err == nil && fspath.WithinAny(string(buf[:n]), b.plan.Writable)
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/seccomp"
 )
@@ -158,14 +159,16 @@ func (c *call) pinSubject(s subject) (int, error) {
 	return c.pin(dirfd, path, !s.noFollow && flags&unix.AT_SYMLINK_NOFOLLOW == 0)
 }
 
-func chmod(c *call, file, arg int) error { return unix.Chmod(ownFDPath(file), uint32(c.args[arg])) }
+func chmod(c *call, file, arg int) error {
+	return unix.Chmod(fspath.OfDescriptor(file), uint32(c.args[arg]))
+}
 
 func chown(c *call, file, arg int) error {
 	return unix.Fchownat(file, "", c.int(arg), c.int(arg+1), unix.AT_EMPTY_PATH)
 }
 
 func truncate(c *call, file, arg int) error {
-	return unix.Truncate(ownFDPath(file), int64(c.args[arg]))
+	return unix.Truncate(fspath.OfDescriptor(file), int64(c.args[arg]))
 }
 
 // setTimes serves the calls whose two times have a fraction in the given
@@ -206,7 +209,7 @@ func setAttribute(c *call, file, arg int) error {
 	if err := c.read(c.args[arg+1], value); err != nil {
 		return err
 	}
-	return unix.Setxattr(ownFDPath(file), name, value, c.int(arg+3))
+	return unix.Setxattr(fspath.OfDescriptor(file), name, value, c.int(arg+3))
 }
 
 func removeAttribute(c *call, file, arg int) error {
@@ -214,5 +217,5 @@ func removeAttribute(c *call, file, arg int) error {
 	if err != nil {
 		return err
 	}
-	return unix.Removexattr(ownFDPath(file), name)
+	return unix.Removexattr(fspath.OfDescriptor(file), name)
 }

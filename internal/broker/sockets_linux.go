@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/seccomp"
 )
@@ -198,7 +199,7 @@ func (b *Broker) connectToPath(c *call, path string) error {
 	if !b.servers.ownsFile(file) {
 		return unix.ECONNREFUSED
 	}
-	return b.dial(c, unixAddress(ownFDPath(file)))
+	return b.dial(c, unixAddress(fspath.OfDescriptor(file)))
 }
 
 // loopbackPort returns the port of an address that means this machine. The rest

@@ -2,7 +2,6 @@ package confine
 
 import (
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -91,8 +90,6 @@ func bind(dirfd int, name string, target int, attrs uint64) error {
 	defer unix.Close(mount)
 	return attach(mount, target, "")
 }
-
-func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // makeParents creates the directories above name in dirfd.
 func makeParents(dirfd int, name string) {

@@ -64,7 +64,7 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 			return ""
 		}
 		opened = append(opened, fd)
-		return fdPath(fd)
+		return fspath.OfDescriptor(fd)
 	}
 	if err := fs.makeWhiteouts(lower, layer); err != nil {
 		return -1, err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -39,6 +40,9 @@ func Join(dir, path string) string {
 	}
 	return dir + "/" + path
 }
+
+// OfDescriptor returns the path that leads to one of this process's open files.
+func OfDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // Location is where a path really leads.
 type Location struct {

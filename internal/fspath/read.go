@@ -8,10 +8,9 @@ import (
 	"syscall"
 )
 
-// Errors of ReadFile.
 var (
-	ErrNotRegular = errors.New("not a regular file")
-	ErrTooLarge   = errors.New("the file is too large")
+	errNotRegular = errors.New("not a regular file")
+	errTooLarge   = errors.New("the file is too large")
 )
 
 const readFlags = os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
@@ -35,10 +34,10 @@ func readAll(fd int, path string, limit int64) ([]byte, error) {
 		return fail(err)
 	}
 	if st.Mode&syscall.S_IFMT != syscall.S_IFREG {
-		return fail(ErrNotRegular)
+		return fail(errNotRegular)
 	}
 	if st.Size > limit {
-		return fail(ErrTooLarge)
+		return fail(errTooLarge)
 	}
 	data := make([]byte, 0, max(st.Size+1, 512))
 	for {
@@ -55,7 +54,7 @@ func readAll(fd int, path string, limit int64) ([]byte, error) {
 			return data, nil
 		}
 		if data = data[:len(data)+n]; int64(len(data)) > limit {
-			return fail(ErrTooLarge)
+			return fail(errTooLarge)
 		}
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/view"
 	"github.com/berth-sh/berth/policy"
 )
@@ -67,7 +67,7 @@ func (s *streams) open(stdio [3]*os.File, own *os.File) (fds []int, err error) {
 // writable reports whether commands may change fd's file anyway. Passed as it
 // is, it lets a tool notice that its output is among its inputs.
 func (s *streams) writable(fd int) bool {
-	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+	path, err := os.Readlink(fspath.OfDescriptor(fd))
 	return err == nil && s.view.At(path).Access == policy.Write
 }
 
