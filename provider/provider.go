@@ -88,6 +88,8 @@ type Ref struct {
 // Spec describes a machine to be made.
 type Spec struct {
 	Ref
+	// Run is the caller's word for the session that the machine is made for, or empty. It is only for labels.
+	Run string
 	// Policy must be enforced, or refused with an error.
 	Policy policy.Settings
 	// Deadline, unless zero, is when the machine is to end by itself.

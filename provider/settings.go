@@ -20,6 +20,12 @@ type Settings struct {
 	// Platform is "linux", or empty for the same.
 	Platform string `json:"platform,omitempty"`
 
+	// Desktop gives the machine a display of its own, on which its commands' windows appear. It
+	// is the guest's work: a provider only picks an image that has the programs, if it picks one.
+	Desktop bool `json:"desktop,omitempty"`
+	// Screen is the desktop's size. Zero means 1280×800.
+	Screen Screen `json:"screen,omitzero"`
+
 	// Host is a name, alias or address for ssh. User and Port override its configuration.
 	Host string `json:"host,omitempty"`
 	User string `json:"user,omitempty"`
@@ -48,11 +54,23 @@ type Settings struct {
 	Extra map[string]string `json:"extra,omitempty"`
 }
 
+// Screen is a size in pixels.
+type Screen struct {
+	Width  int `json:"width"`
+	Height int `json:"height"`
+}
+
 // Validate checks the form of the fields that are set.
 func (s Settings) Validate() error {
 	switch {
 	case s.Platform != "" && s.Platform != "linux":
 		return Errorf(InvalidPlatform, "the platform %q is not known; machines run linux", s.Platform)
+	case s.Screen != Screen{} && !s.Desktop:
+		return Errorf(InvalidSettings, "only a machine with a desktop has a screen")
+	case s.Screen != Screen{} && (min(s.Screen.Width, s.Screen.Height) < 200 || max(s.Screen.Width, s.Screen.Height) > 8192):
+		return Errorf(InvalidSettings, "a screen cannot be %d×%d: want 200 to 8192 pixels each way", s.Screen.Width, s.Screen.Height)
+	case s.Desktop && s.Unconfined:
+		return Errorf(InvalidSettings, "a plain machine cannot have a desktop; drop --unconfined")
 	case !isWord(s.Host, ".:%_-"):
 		return Errorf(InvalidHost, "%q is not a host: want a name, an alias or an address", s.Host)
 	case !isWord(s.User, ".@_-"):

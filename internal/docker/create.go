@@ -65,13 +65,18 @@ func (p *Provider) draft(ctx context.Context, e *engine, spec provider.Spec) (*d
 		return nil, err
 	}
 	d := &draft{ref: spec.Ref, plan: &plan{UID: p.uid, GID: p.gid, Deadline: spec.Deadline, Owner: ownerLabels(spec.Ref)}}
-	if d.plan.Podman, err = e.isPodman(ctx); err != nil {
+	d.plan.Owner[labelSession] = spec.Run
+	if d.plan.Podman, err = e.isPodman(ctx, h); err != nil {
 		return nil, err
 	}
 	if err := d.applyPolicy(spec, h); err != nil {
 		return nil, err
 	}
-	found, err := e.findImage(ctx, spec.Settings.Image, p.dockerfile, spec.Progress)
+	own := recipe{"default", p.dockerfile}
+	if spec.Settings.Desktop {
+		own = recipe{"desktop", desktopDockerfile}
+	}
+	found, err := e.findImage(ctx, spec.Settings.Image, own, spec.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +170,7 @@ func (e *engine) make(ctx context.Context, d *draft) error {
 	if err := e.checkSameFiles(ctx, id, d.plan); err != nil {
 		return err
 	}
-	return e.furnish(ctx, id, d.plan, d.guest, d.config)
+	return e.furnish(ctx, id, d)
 }
 
 func (e *engine) createContainer(ctx context.Context, p *plan, name, image string) (id string, err error) {

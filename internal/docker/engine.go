@@ -113,7 +113,10 @@ func (h host) has(feature string) bool {
 	})
 }
 
-func (e *engine) isPodman(ctx context.Context) (bool, error) {
+func (e *engine) isPodman(ctx context.Context, h host) (bool, error) {
+	if h.ContainerdCommit.ID != "" {
+		return false, nil // and Docker would run three programs for its answer
+	}
 	version, err := e.ServerVersion(ctx, client.ServerVersionOptions{})
 	if err != nil {
 		return false, e.failed("asking for the engine's version", err)

@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/guestbin"
 	"github.com/berth-sh/berth/internal/guestconfig"
+	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -25,7 +29,8 @@ func (p *plan) keeper() int {
 }
 
 // furnish gives a new container the guest, and what its image may lack.
-func (e *engine) furnish(ctx context.Context, id string, p *plan, guest *os.File, config guestconfig.Config) error {
+func (e *engine) furnish(ctx context.Context, id string, d *draft) error {
+	p := d.plan
 	// Docker puts these through the mounts. Podman puts them under the mounts, and
 	// at the first start gives each volume the owner and mode of what it covers.
 	entries := []entry{newDir(guestDir, 0o755, p.keeper(), 0), newDir(p.home(), 0o700, p.UID, p.GID)}
@@ -41,22 +46,29 @@ func (e *engine) furnish(ctx context.Context, id string, p *plan, guest *os.File
 	if p.Podman && !p.Online {
 		entries = append(entries, newFile("/etc/resolv.conf", 0o644, 0, []byte("nameserver 127.0.0.1\n")))
 	}
-	accounts, err := e.accounts(ctx, id, p)
+	accounts, err := e.accounts(ctx, id, d)
 	if err != nil {
 		return err
 	}
-	if err := e.put(ctx, id, "/", append(entries, accounts...)...); err != nil {
-		return err
-	}
+	entries = append(entries, accounts...)
 
-	info, err := guest.Stat()
-	if err != nil {
-		return err
-	}
 	// A process cannot be traced, from its first instruction on, if its user cannot read the program.
 	program := newFile("berth", 0o511, p.keeper(), nil)
-	program.Size, program.content = info.Size(), guest
-	return e.put(ctx, id, guestDir, program, configFile(p, config), newDir("state", 0o700, p.UID, p.GID))
+	if program.content, program.Size, err = guestbin.Loaded(d.guest); err != nil {
+		return fmt.Errorf("%s: %w", d.guest.Name(), err)
+	}
+	inVolume := []entry{program, configFile(p, d.config), newDir("state", 0o700, p.UID, p.GID)}
+	if p.Podman {
+		if err := e.put(ctx, id, "/", entries...); err != nil {
+			return err
+		}
+		return e.put(ctx, id, guestDir, inVolume...)
+	}
+	// Docker starts a process for each archive.
+	for i := range inVolume {
+		inVolume[i].Name = guestDir + "/" + inVolume[i].Name
+	}
+	return e.put(ctx, id, "/", append(entries, inVolume...)...)
 }
 
 func configFile(p *plan, config guestconfig.Config) entry {
@@ -64,7 +76,8 @@ func configFile(p *plan, config guestconfig.Config) entry {
 }
 
 // accounts returns the lists of users and groups that lack the machine's, with it added.
-func (e *engine) accounts(ctx context.Context, id string, p *plan) (entries []entry, err error) {
+func (e *engine) accounts(ctx context.Context, id string, d *draft) (entries []entry, err error) {
+	p := d.plan
 	for _, list := range []struct {
 		path   string
 		number int
@@ -73,7 +86,7 @@ func (e *engine) accounts(ctx context.Context, id string, p *plan) (entries []en
 		{passwdFile, p.UID, fmt.Sprintf("berth:x:%d:%d::%s:/bin/sh\n", p.UID, p.GID, p.home())},
 		{groupFile, p.GID, fmt.Sprintf("berth:x:%d:\n", p.GID)},
 	} {
-		content, ok, err := e.get(ctx, id, list.path)
+		content, ok, err := e.fileOfImage(ctx, id, d, list.path)
 		if err != nil {
 			return nil, err
 		}
@@ -83,6 +96,22 @@ func (e *engine) accounts(ctx context.Context, id string, p *plan) (entries []en
 		}
 	}
 	return entries, nil
+}
+
+// fileOfImage is get for a new container. That takes Docker 45 ms, and an image never changes, so the file is kept.
+func (e *engine) fileOfImage(ctx context.Context, id string, d *draft, path string) (content []byte, ok bool, _ error) {
+	dirs, err := state.OfUser()
+	if err != nil || mountAt(d.plan.Share.Mounts, path).Path != "" {
+		return e.get(ctx, id, path)
+	}
+	kept := filepath.Join(dirs.State, "image-files", state.Digest(e.address+"\n"+d.image+"\n"+path))
+	if content, err = fspath.ReadFile(kept, maxFile); err == nil && len(content) > 0 {
+		return content, true, nil
+	}
+	if content, ok, err = e.get(ctx, id, path); ok && err == nil && os.MkdirAll(filepath.Dir(kept), 0o700) == nil {
+		_ = state.WriteFile(kept, content) // only time is at stake
+	}
+	return content, ok, err
 }
 
 func listsNumber(list string, number int) bool {

@@ -19,26 +19,29 @@ import (
 )
 
 const (
-	// baseVariable names the Debian image that the default one is built on.
+	// baseVariable names the Debian image that berth's own are built on.
 	baseVariable = "BERTH_BASE_IMAGE"
 	defaultBase  = "debian:trixie-slim"
-	// labelDefault marks the default image. Machines share it, so it has the labels of none.
+	// labelDefault marks those. Machines share them, so they have the labels of none.
 	labelDefault = "sh.berth.default-image"
 )
 
-// findImage returns the named image, which is never pulled, or else the default one.
-func (e *engine) findImage(ctx context.Context, name, dockerfile string, progress func(string)) (image.InspectResponse, error) {
+// recipe is for one of berth's own images.
+type recipe struct{ kind, dockerfile string }
+
+// findImage returns the named image, which is never pulled, or else berth's own.
+func (e *engine) findImage(ctx context.Context, name string, own recipe, ref provider.Ref) (image.InspectResponse, error) {
 	if name != "" {
 		return e.inspectImage(ctx, name)
 	}
 	base := cmp.Or(os.Getenv(baseVariable), defaultBase)
-	name = fmt.Sprintf("berth-default:%.6x", sha256.Sum256([]byte(base+"\n"+dockerfile)))
+	name = fmt.Sprintf("berth-%s:%.6x", own.kind, sha256.Sum256([]byte(base+"\n"+own.dockerfile)))
 	found, err := e.inspectImage(ctx, name)
 	if !errors.Is(err, provider.ImageMissing) {
 		return found, err
 	}
-	progress("building the default image from " + base + ", which takes a few minutes once")
-	if err := e.build(ctx, name, base, dockerfile, progress); err != nil {
+	ref.Notify("building the " + own.kind + " image from " + base + ", which takes a few minutes once")
+	if err := e.build(ctx, name, base, own, ref.Progress); err != nil {
 		return found, err
 	}
 	return e.inspectImage(ctx, name)
@@ -59,11 +62,11 @@ func (e *engine) inspectImage(ctx context.Context, name string) (image.InspectRe
 	return result.InspectResponse, err
 }
 
-func (e *engine) build(ctx context.Context, tag, base, dockerfile string, progress func(string)) error {
+func (e *engine) build(ctx context.Context, tag, base string, own recipe, progress func(string)) error {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
 	var files bytes.Buffer
-	if err := writeArchive(&files, []entry{newFile("Dockerfile", 0o644, 0, []byte(dockerfile))}); err != nil {
+	if err := writeArchive(&files, []entry{newFile("Dockerfile", 0o644, 0, []byte(own.dockerfile))}); err != nil {
 		return err
 	}
 	result, err := e.ImageBuild(ctx, &files, client.ImageBuildOptions{
@@ -71,11 +74,11 @@ func (e *engine) build(ctx context.Context, tag, base, dockerfile string, progre
 		Remove: true, ForceRemove: true,
 	})
 	if err != nil {
-		return e.failed("building the default image", err)
+		return e.failed("building the "+own.kind+" image", err)
 	}
 	defer result.Body.Close() //nolint:errcheck // only read
 	if err := follow(result.Body, progress); err != nil {
-		return fmt.Errorf("the default image cannot be built from %s (%w); name an image with --image, or another Debian base in %s", base, err, baseVariable)
+		return fmt.Errorf("the %s image cannot be built from %s (%w); name an image with --image, or another Debian base in %s", own.kind, base, err, baseVariable)
 	}
 	return nil
 }

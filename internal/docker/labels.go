@@ -20,7 +20,8 @@ const (
 	labelSpawned      = "sh.berth.spawned"
 	labelInstallation = "sh.berth.installation"
 	labelID           = "sh.berth.id"
-	labelName         = "sh.berth.name"
+	labelName         = "sh.berth.computer"
+	labelSession      = "sh.berth.session"
 	labelOwnerPID     = "sh.berth.owner-pid"
 	labelOwnerHost    = "sh.berth.owner-host"
 )

@@ -49,7 +49,7 @@ func TestCommandsHaveNoPrivilegeAndTheUsualLimits(t *testing.T) {
 			r.Error("the container's configuration holds a variable's value")
 		}
 		hostname, _ := os.Hostname()
-		for key, value := range map[string]any{"spawned": true, "id": r.spec.ID, "name": "box", "owner-pid": os.Getpid(), "owner-host": hostname} {
+		for key, value := range map[string]any{"spawned": true, "id": r.spec.ID, "computer": "box", "owner-pid": os.Getpid(), "owner-host": hostname} {
 			if label := fmt.Sprintf(`"sh.berth.%s": "%v"`, key, value); !strings.Contains(described, label) {
 				r.Errorf("the container lacks %s", label)
 			}

@@ -14,8 +14,12 @@ import (
 	"github.com/berth-sh/berth/provider"
 )
 
-//go:embed Dockerfile
-var defaultDockerfile string
+var (
+	//go:embed Dockerfile
+	defaultDockerfile string
+	//go:embed desktop.Dockerfile
+	desktopDockerfile string
+)
 
 // Provider is the docker provider.
 type Provider struct {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berth-sh/berth/internal/desk"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/state"
@@ -39,7 +40,23 @@ type Diagnosis struct {
 	Memory  sandbox.Limiter `json:"memory_limit"`
 	Pids    sandbox.Limiter `json:"pids_limit"`
 	Missing []string        `json:"missing"`
+	Desktop Desktop         `json:"desktop"`
 	Cures   []Cure          `json:"cures"`
+}
+
+// Desktop says whether a local or SSH machine on this host can have one.
+type Desktop struct {
+	Available bool `json:"available"`
+	// Trees says whether it would have accessibility trees too.
+	Trees bool `json:"trees"`
+	// Packages are those to install, as Debian calls them.
+	Packages []string `json:"packages"`
+}
+
+func examineDesktop(tier sandbox.Tier) Desktop {
+	forDesktop, forTrees := desk.Lacking()
+	available := tier == sandbox.Namespaces && len(forDesktop) == 0
+	return Desktop{Available: available, Trees: available && len(forTrees) == 0, Packages: append(append([]string{}, forDesktop...), forTrees...)}
 }
 
 // Examine diagnoses this host. It depends on no project and no settings.
@@ -53,7 +70,7 @@ func Examine(ctx context.Context) (Diagnosis, error) {
 	d := Diagnosis{Enforcement: None, Tier: unavailable, Kernel: host.kernel, Memory: unavailable, Pids: unavailable, Missing: []string{}}
 	report, err := probe(ctx, dir, policy.Policy{})
 	if refusal, ok := errors.AsType[*sandbox.UnenforceableError](err); ok {
-		d.Problem = refusal.Reason
+		d.Problem, d.Desktop = refusal.Reason, examineDesktop(d.Tier)
 		d.Cures = host.cures(d)
 		return d, nil
 	}
@@ -71,7 +88,7 @@ func Examine(ctx context.Context) (Diagnosis, error) {
 	if report, err := probe(ctx, dir, policy.Policy{Pids: 64}); err == nil {
 		d.Pids = report.Pids
 	}
-	d.Cures = host.cures(d)
+	d.Desktop, d.Cures = examineDesktop(d.Tier), host.cures(d)
 	return d, nil
 }
 

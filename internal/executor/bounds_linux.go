@@ -29,7 +29,7 @@ type bounds struct {
 	// inlet is nil for a call without doors. offline is set if the ceiling has no network but those.
 	inlet   *inlet.Inlet
 	offline bool
-	// runsSelf is set for a worker, and sealed if what its sandbox lacks is of no account.
+	// runsSelf is set for a worker or a desktop, and sealed if what its sandbox lacks is of no account.
 	runsSelf, sealed bool
 }
 

@@ -138,6 +138,9 @@ func (c *Client) take(ctx context.Context, key string, bounds bounds) (*box, err
 			b.uses++
 			return b, nil
 		}
+		if key == "" && b.uses > 0 && c.host.exported != nil {
+			c.host.Notify("directories of the host were replaced, so commands have a new sandbox and cannot reach the desktop; `berth stop` the machine to mend that")
+		}
 	}
 	if c.prune(maxUnused - 1); len(c.boxes) >= maxSandboxes {
 		return nil, fmt.Errorf("at most %d sandboxes may be in use per session; end some commands", maxSandboxes)

@@ -27,6 +27,8 @@ type Options struct {
 	// are kept in the real directory TempDir.
 	Lasting bool
 	TempDir string
+	// RunsSelf lets a command be [sandbox.Self].
+	RunsSelf bool
 	// Inlet, if set, has the doors of the ceiling.
 	Inlet *inlet.Inlet
 	// Keys are files with which a sandbox that has the host's network could become
@@ -49,6 +51,9 @@ type Host struct {
 	lasting *Client
 	// limits names the control group that all sandboxes share.
 	limits string
+
+	// exported lead each command to the desktop.
+	exported []string
 
 	notifying sync.Mutex
 	// gaps are the reports of partial enforcement that were made.
@@ -97,6 +102,9 @@ func (h *Host) HasNetwork() bool {
 // Environ returns the variables of this process that clients may have.
 func (h *Host) Environ() []string { return h.environ }
 
+// Export gives each later command variables, in place of others of their names. No call may be in progress.
+func (h *Host) Export(env []string) { h.exported = env }
+
 // Notify passes a line to the user.
 func (h *Host) Notify(line string) {
 	h.notifying.Lock()
@@ -124,6 +132,6 @@ func (h *Host) ceiling() (b bounds, err error) {
 	default:
 		b.policy.Network, b.everything = policy.HostNetwork, h.environ
 	}
-	b.inlet, b.offline = h.options.Inlet, b.offline || b.policy.Network == policy.NoNetwork
+	b.inlet, b.offline, b.runsSelf = h.options.Inlet, b.offline || b.policy.Network == policy.NoNetwork, h.options.RunsSelf
 	return b, err
 }

@@ -2,6 +2,8 @@ package executor
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/berth-sh/berth/internal/fileop"
@@ -81,13 +83,41 @@ func (c *Client) Start(ctx context.Context, request *policy.Policy, cmd sandbox.
 	if err != nil {
 		return nil, &PreparationError{err}
 	}
-	cmd.Env = environ(l.bounds.inlet.Environ(l.bounds.environ(l.box.caches, l.bounds.inlet.Online()), l.box.Report().Tier))
+	cmd.Env = environ(l.environ())
 	p, err := l.box.Start(ctx, cmd)
 	if err != nil {
 		l.end(false)
 		return nil, err
 	}
 	return &Process{Process: p, Confined: l.bounds.view != nil, lease: l}, nil
+}
+
+func (l *lease) environ() []string {
+	env := l.bounds.inlet.Environ(l.bounds.environ(l.box.caches, l.bounds.inlet.Online()), l.box.Report().Tier)
+	for _, entry := range l.client.host.exported {
+		name, _, _ := strings.Cut(entry, "=")
+		env = append(slices.DeleteFunc(slices.Clone(env), func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
+	}
+	return env
+}
+
+// Environ returns the variables that a command may inherit now.
+func (c *Client) Environ(ctx context.Context) ([]string, error) {
+	l, err := c.acquire(ctx, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	defer c.put(l.box)
+	return l.environ(), nil
+}
+
+// Check checks the workspace while the command goes on, and tells the user what it finds.
+func (p *Process) Check() {
+	if l := p.lease; l.watching && l.client.host.watcher.enter(l.bounds.outlook, l.box) == nil {
+		for _, notice := range l.client.host.watcher.leave(l.box, false) {
+			l.client.host.Notify(notice)
+		}
+	}
 }
 
 // Finish waits for the command's own process, checks the workspace, and returns a

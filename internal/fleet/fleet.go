@@ -111,7 +111,7 @@ func (f *Fleet) reachRunning(ctx context.Context, name string) *lease.Link {
 		return nil
 	}
 	link := &lease.Link{Session: session, Record: &lease.Record{Machine: lease.Machine{ID: session.Hello.Machine, Name: name, Provider: "local"}}}
-	link.Record.Machine.ProviderID = local.Provider{}.Describe().ID
+	link.Record.Machine.ProviderID, link.Record.Machine.Settings.Platform = local.Provider{}.Describe().ID, "linux"
 	link.Capabilities, _ = capability.Resolve(local.Provider{}.Describe().Declared, session.Hello.Verbs, capability.Narrowing{})
 	return link
 }

@@ -24,6 +24,7 @@ type guest struct {
 	notices notices
 	callers callers
 	doors   machineDoors
+	desktop machineDesktop
 	idle    idleness
 	// ctx ends when the machine is to stop.
 	ctx context.Context
@@ -56,6 +57,7 @@ func (g *guest) run(listener *net.UnixListener, build func() error) error {
 		refuse(listener, err)
 		return errors.Join(err, g.server.Close())
 	}
+	g.startDesktop()
 	context.AfterFunc(g.ctx, func() { _ = listener.Close() })
 	g.idle.limit, g.idle.stop = g.config.IdleLimit, g.end
 	g.idle.add(0)

@@ -37,6 +37,7 @@ var services = map[mux.Service]service{
 	mux.Worker:  (*guest).work,
 	mux.Begin:   (*guest).beginWork,
 	mux.Halt:    (*guest).haltWork,
+	mux.Desktop: (*guest).visitDesktop,
 }
 
 var verbs = []capability.Verb{
@@ -79,6 +80,7 @@ func (g *guest) hello() mux.Hello {
 		Machine: g.config.ID, Verbs: verbs, Dir: g.config.Dir, Notices: g.notices.take(),
 		Enforcement:    mux.Enforcement{Tier: string(report.Tier), Missing: report.Missing},
 		SharedLoopback: g.sharesLoopback(), MayGetHosts: !g.online(), WantsDoors: g.doors.wanting.Load(),
+		Desktop: g.desktop.orders != nil, NoDesktop: g.desktop.problem,
 	}
 }
 

@@ -50,6 +50,7 @@ func (g *guest) buildSandbox(dir string) (err error) {
 	}
 	o := execserver.Options{Dir: c.Dir}
 	o.Lasting, o.TempDir, o.Notify = true, filepath.Join(dir, resident.TempDir), g.notices.add
+	o.RunsSelf = c.Screen != provider.Screen{}
 	request := c.Policy.Request(g.notices.add)
 	request.Again = fspath.Exists(o.TempDir)
 	if o.Project, err = p.Ceiling(request); err != nil {

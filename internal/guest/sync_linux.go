@@ -27,11 +27,11 @@ func (g *guest) sync(ctx context.Context, t *task) {
 		_ = t.Reply(err)
 		return
 	}
-	t.join(ctx, inside, done)
+	t.join(ctx, inside, t, done)
 }
 
-// join accepts the stream and relays it. It calls done once the sandbox has finished.
-func (t *task) join(ctx context.Context, inside *net.UnixConn, done func()) {
+// join accepts the stream and relays it, reading through from. It calls done once the sandbox has finished.
+func (t *task) join(ctx context.Context, inside *net.UnixConn, from io.Reader, done func()) {
 	defer t.CloseWrite() //nolint:errcheck // it fails only if the caller has gone
 	defer done()
 	defer context.AfterFunc(ctx, func() {
@@ -39,7 +39,7 @@ func (t *task) join(ctx context.Context, inside *net.UnixConn, done func()) {
 	})()
 	_ = t.Reply(nil) // if that fails, ctx ends
 	go func() {
-		relay(inside, t)
+		relay(inside, from)
 		_ = inside.CloseWrite()
 	}()
 	relay(t, inside)

@@ -15,5 +15,5 @@ func (g *guest) tree(ctx context.Context, t *task) {
 		_ = t.Reply(err)
 		return
 	}
-	t.join(ctx, inside, done)
+	t.join(ctx, inside, t, done)
 }

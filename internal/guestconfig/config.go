@@ -3,6 +3,7 @@
 package guestconfig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -34,6 +35,8 @@ type Config struct {
 	Root string `json:"root,omitempty"`
 	// OwnDir is as in [provider.Settings].
 	OwnDir bool `json:"own_dir,omitempty"`
+	// Screen is zero unless the machine has a desktop.
+	Screen provider.Screen `json:"screen,omitzero"`
 	// Deadline is by the machine's clock.
 	Deadline  time.Time     `json:"deadline,omitzero"`
 	IdleLimit time.Duration `json:"idle_limit,omitempty"`
@@ -59,10 +62,14 @@ func New(spec provider.Spec) (Config, error) {
 
 // With is New for a policy that has been resolved.
 func With(spec provider.Spec, p Policy) Config {
-	return Config{
+	c := Config{
 		Version: version, Installation: spec.Installation, ID: spec.ID, Name: spec.Name,
 		Dir: spec.Settings.Dir, OwnDir: spec.Settings.OwnDir, Deadline: spec.Deadline, IdleLimit: spec.IdleLimit, Policy: p,
 	}
+	if spec.Settings.Desktop {
+		c.Screen = cmp.Or(spec.Settings.Screen, provider.Screen{Width: 1280, Height: 800})
+	}
+	return c
 }
 
 // Resolve reads the file and the variables that s names.

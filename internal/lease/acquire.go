@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/capability"
 	"github.com/berth-sh/berth/internal/guestconfig"
+	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -151,7 +152,7 @@ func (m *Manager) mayResume(r, wanted *Record) bool {
 
 // create makes the machine of a lease that is recorded and claimed.
 func (m *Manager) create(ctx context.Context, q Request, r *Record, access guestconfig.Policy) (*Link, error) {
-	spec := provider.Spec{Ref: m.ref(r), Policy: q.Access, Deadline: r.Machine.Deadline}
+	spec := provider.Spec{Ref: m.ref(r), Run: q.Labels.Run, Policy: q.Access, Deadline: r.Machine.Deadline}
 	if q.Checkout != nil {
 		spec.IdleLimit = IdleLimit
 	}
@@ -170,6 +171,9 @@ func (m *Manager) create(ctx context.Context, q Request, r *Record, access guest
 	if err == nil {
 		link, err = m.connect(ctx, r)
 	}
+	if err == nil && r.Machine.Settings.Desktop {
+		err = needDesktop(link)
+	}
 	if err == nil && q.Fill != nil {
 		if err = q.Fill(ctx, link); err == nil {
 			link, err = m.connect(ctx, r)
@@ -183,6 +187,19 @@ func (m *Manager) create(ctx context.Context, q Request, r *Record, access guest
 		link.Close()
 	}
 	return nil, m.abandon(ctx, r, err)
+}
+
+// needDesktop closes a link to a machine that has none. Later starts go on without, so that its files can be had.
+func needDesktop(link *Link) error {
+	why := "this kind of machine cannot have one"
+	if link.Session != nil {
+		if link.Session.Hello.Desktop {
+			return nil
+		}
+		why = cmp.Or(printable.Line(link.Session.Hello.NoDesktop), why)
+	}
+	link.Close()
+	return provider.Errorf(provider.StartFailed, "the desktop did not start: %.2000s", why)
 }
 
 // deadlineSlack allows for the time that a request takes to reach another clock.

@@ -37,6 +37,9 @@ type Hello struct {
 	// it lacks what a caller that has its record could bring.
 	MayGetHosts bool `json:"may_get_hosts,omitzero"`
 	WantsDoors  bool `json:"wants_doors,omitzero"`
+	// Desktop is set if it has started one. NoDesktop says why one that it should have did not start.
+	Desktop   bool   `json:"desktop,omitzero"`
+	NoDesktop string `json:"no_desktop,omitzero"`
 	// Notices are lines for the user that no caller has had yet.
 	Notices []string `json:"notices,omitzero"`
 }

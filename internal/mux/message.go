@@ -30,12 +30,13 @@ func writeAfter[V any](w io.Writer, prefix string, v V) error {
 }
 
 // ReadMessage reads what WriteMessage wrote, and no more.
-func ReadMessage[V any](r io.Reader, v *V) error { return readUpTo(maxMessage, r, v) }
+func ReadMessage[V any](r io.Reader, v *V) error { return ReadMessageUpTo(maxMessage, r, v) }
 
 // ReadSmallMessage is for a message of which a machine can send many at once.
-func ReadSmallMessage[V any](r io.Reader, v *V) error { return readUpTo(8<<10, r, v) }
+func ReadSmallMessage[V any](r io.Reader, v *V) error { return ReadMessageUpTo(8<<10, r, v) }
 
-func readUpTo[V any](limit uint32, r io.Reader, v *V) error {
+// ReadMessageUpTo is ReadMessage with another limit.
+func ReadMessageUpTo[V any](limit uint32, r io.Reader, v *V) error {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return err

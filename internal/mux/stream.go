@@ -50,6 +50,8 @@ const (
 	// Begin and Halt act on the Worker on Stream.
 	Begin Service = "begin"
 	Halt  Service = "halt"
+	// Desktop carries package deskwire.
+	Desktop Service = "desktop"
 	// Kill kills the process of the Channel on Stream.
 	Kill Service = "kill"
 	// Abort ends all that Stream stands for. It replies when that is done.

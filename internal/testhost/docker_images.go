@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-sh/berth/internal/fspath"
@@ -26,7 +27,7 @@ const (
 )
 
 func (d *Docker) importImages() error {
-	base, err := baseTarball()
+	base, err := debianTarball("git,procps,iproute2")
 	if err != nil {
 		return err
 	}
@@ -45,9 +46,26 @@ func (d *Docker) importImages() error {
 	return nil
 }
 
-// baseTarball returns the files of BaseImage, which are fetched once from where
+// DesktopBase has all the packages of berth's image for desktops, which can so be built on it with no
+// network. It also has xdotool and xinput, as witnesses.
+const DesktopBase = "berth-desktop-base:test"
+
+// AddDesktopBase gives the engine that image, with more packages.
+func (d *Docker) AddDesktopBase(more ...string) error {
+	packages := append([]string{
+		"xvfb,openbox,dbus-daemon,at-spi2-core,lxterminal,mousepad,chromium,fonts-dejavu-core,fonts-noto-color-emoji",
+		"fonts-wqy-microhei,ca-certificates,curl,git,procps,python3,xdotool,xinput",
+	}, more...)
+	path, err := debianTarball(strings.Join(packages, ","), `--customize-hook=rm "$1"/etc/apt/sources.list.d/*`)
+	if err == nil {
+		_, err = d.Run("import", path, DesktopBase)
+	}
+	return err
+}
+
+// debianTarball returns the files of an image, which are fetched once from where
 // this machine gets its own packages.
-func baseTarball() (string, error) {
+func debianTarball(packages string, options ...string) (string, error) {
 	release, _ := os.ReadFile("/etc/os-release")
 	suite := regexp.MustCompile(`(?m)^VERSION_CODENAME=(\w+)`).FindSubmatch(release)
 	lists := []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"}
@@ -55,18 +73,18 @@ func baseTarball() (string, error) {
 	if suite == nil || list < 0 {
 		return "", fmt.Errorf("%w: its images are made from Debian's apt sources", errMissing)
 	}
-	args := []string{
-		"--variant=apt", "--include=git,procps,iproute2",
+	args := append(slices.Clone(options),
+		"--variant=apt", "--include="+packages, "--dpkgopt=force-unsafe-io",
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
 		"--dpkgopt=path-exclude=/usr/share/man/*", string(suite[1]),
-	}
-	dir := filepath.Join(startCache, "berth-testhost")
+	)
+	dir := filepath.Join(startCache, "berth-testhost", state.Digest(fmt.Sprint(args)))
 	unlock, err := lockDir(dir)
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
-	path, partial := filepath.Join(dir, state.Digest(fmt.Sprint(args))+".tar"), filepath.Join(dir, "partial.tar")
+	path, partial := filepath.Join(dir, "image.tar"), filepath.Join(dir, "partial.tar")
 	if fspath.Exists(path) {
 		return path, nil
 	}
