@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/berth-sh/berth/internal/checkpoint"
+	"github.com/berth-sh/berth/internal/deskwire"
 	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/execclient"
 	"github.com/berth-sh/berth/internal/fleet"
@@ -22,6 +23,7 @@ import (
 // concurrent use, and must be closed.
 type Machine struct {
 	workerSite
+	desktopSite
 
 	client *execclient.Client
 	dir    string
@@ -95,7 +97,7 @@ func newMachine(ctx context.Context, client *execclient.Client, p *policy.Policy
 		transfers: make(chan struct{}, wire.MaxHandles/4),
 	}
 	m.open, m.close = context.WithCancel(context.Background())
-	m.workerSite = launch.SiteOf(m.startWorker)
+	m.workerSite, m.desktopSite = launch.SiteOf(m.startWorker), deskwire.SiteOf(m.dialDesktop)
 	if p != nil {
 		if err := m.confine(ctx, p); err != nil {
 			return nil, errors.Join(fmt.Errorf("policy: %w", err), client.Close())

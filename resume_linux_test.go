@@ -90,7 +90,7 @@ func TestLostAnswers(t *testing.T) {
 		s.ok(cmd.Start())
 		link.cutAfter(0)
 		must(io.WriteString(stdin, "one\n"))
-		must(io.WriteString(stdin, "two\n"))
+		_, _ = io.WriteString(stdin, "two\n") // if its answer is the one that is lost, the command has ended by the next try
 		equal(s, string(must(io.ReadAll(stdout))), "one\ntwo\n")
 		s.ok(cmd.Wait())
 		equal(s, s.get("log"), "once\n")
