@@ -111,8 +111,12 @@ func (s *site) crashEverywhere(prepare func(), args []string) {
 	s.write("work", "mine")
 	standing := len(s.remains())
 
-	step := 1
-	for killed := true; killed; step++ {
+	// A remote machine has several times the steps, most of them reads of one answer, and each try takes seconds.
+	step, stride := 1, 3
+	if s.provider == "local" {
+		stride = 1
+	}
+	for killed := true; killed; step += stride {
 		prepare()
 		killed = s.killAt(step, args)
 		s.sh("berth gc").ok()
@@ -127,7 +131,7 @@ func (s *site) crashEverywhere(prepare func(), args []string) {
 			return len(s.remains()) == standing || s.sh("berth gc").ok().code != 0
 		})
 	}
-	s.Logf("%d steps", step-2)
+	s.Logf("about %d steps", step-stride)
 	if machines := s.ls(); step < 6 || len(machines) != 1 || s.read("work") != "mine" {
 		s.Fatalf("after %d steps there are %+v, and the project's file has %q", step, machines, s.read("work"))
 	}

@@ -152,7 +152,7 @@ func TestMCPSpawnsContainersThatEndWithTheSession(t *testing.T) {
 	at(t, []place{inDocker}, func(s *site) {
 		s.write("file", "before")
 		s.write(".env", secret)
-		base := func() with { return with{"image": testhost.BaseImage, "label": "a box"} }
+		base := func() with { return with{"image": testhost.BaseImage, "label": "a box", "kind": "shell"} }
 		c := s.mcp("--allow-image", testhost.BaseImage, "--allow-image", "absent:1", "--allow-image", testhost.EmptyImage, "--deny", ".env")
 		c.computer("spawn", "box").fails("consent_needs_user", "--allow-provider docker")
 		c.computer("spawn", "box", with{"image": "absent:1"}).fails("spawn_image_missing")
@@ -190,7 +190,7 @@ func TestMCPSpawnsContainersThatEndWithTheSession(t *testing.T) {
 		c.computer("remove", "box").is("outcome", "destroyed").is("computer", "local")
 		s.sh("berth undo; cat file").prints("before")
 
-		container = c.computer("spawn", "bare", with{"image": testhost.EmptyImage}).ok().string("computers.0.container")
+		container = c.computer("spawn", "bare", with{"image": testhost.EmptyImage, "kind": "shell"}).ok().string("computers.0.container")
 		c.call("exec", with{"command": "ls | wc"}).fails("not_found", "no shell")
 		c.call("search", with{"pattern": "before"}).says("file:1:before")
 		_, err = s.engine.Run("rm", "-f", container)

@@ -70,7 +70,8 @@ func (f *fixture) keepsHostCaches(use func()) {
 }
 
 func TestGoTestWithADownloadedModule(t *testing.T) {
-	on(t, bothTiers, func(f *fixture) {
+	// Each compiles a good part of the standard library.
+	on(t, []host{withNamespaces[1], withoutNamespaces[0]}, func(f *fixture) {
 		f.need("go")
 		const mod = "module example.com/dep\n\ngo 1.19\n"
 		proxy := f.outside + "/proxy"

@@ -68,7 +68,7 @@ func Main(args []string) int {
 func addCommands(root *cobra.Command) {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		runCommand(), upCommand(), execCommand(), shellCommand(), cpCommand(), forwardCommand(), allowCommand(),
+		runCommand(), upCommand(), execCommand(), shellCommand(), cpCommand(), forwardCommand(), screenshotCommand(), allowCommand(),
 		lsCommand(), pullCommand(), resetCommand(), stopCommand(), rmCommand(), gcCommand())
 	root.AddCommand(workspaceCommands()...)
 	root.AddCommand(checkpointCommands()...)

@@ -64,6 +64,7 @@ func describe(d doctor.Diagnosis) string {
 		row("caches", caches)
 		row("--memory", describeLimiter(d.Memory, "resource limit, for each process"))
 		row("--pids", describeLimiter(d.Pids, "resource limit"))
+		row("--desktop", describeDesktop(d))
 	}
 	for _, missing := range d.Missing {
 		row("missing", missing)
@@ -75,6 +76,21 @@ func describe(d doctor.Diagnosis) string {
 		}
 	}
 	return b.String()
+}
+
+func describeDesktop(d doctor.Diagnosis) string {
+	install := "`apt-get install " + strings.Join(d.Desktop.Packages, " ") + "`"
+	switch {
+	case d.Desktop.Trees:
+		return "ready"
+	case d.Desktop.Available:
+		return "ready; for accessibility trees, " + install
+	case len(d.Desktop.Packages) == 0:
+		return "only in Docker, or with namespaces"
+	case d.Tier != sandbox.Namespaces:
+		return "only in Docker, or with namespaces and " + install
+	}
+	return "only in Docker, or after " + install
 }
 
 func describeLimiter(l sandbox.Limiter, resourceLimit string) string {

@@ -57,6 +57,7 @@ A checkpoint is saved before the first change, for ` + "`berth diff`" + ` and ` 
 func addMCPFlags(flags *pflag.FlagSet, o *mcpserver.Options) {
 	flags.StringVar(&o.ServersFile, "servers", "", "give programs the MCP servers in `FILE` (default mcp.json beside config.toml)")
 	flags.StringSliceVar(&o.Tools, "tools", nil, "offer only the tools in `LIST`, such as read_file,search")
+	flags.BoolVar(&o.ListDesktop, "desktop-tools", false, "list the desktop tools before there is a desktop, for a client that asks only once")
 	flags.BoolVar(&o.NoCheckpoint, "no-checkpoint", false, "save no checkpoint before the first change")
 	flags.StringArrayVar(&o.Allowed.Computers, "allow-computer", nil, "let the agent switch to the machine `NAME`")
 	flags.StringArrayVar(&o.Allowed.Providers, "allow-provider", nil, "let it spawn machines with `P`, such as docker, from berth's own image")

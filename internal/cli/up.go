@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,6 +33,7 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 		Example: `  berth up dev
   berth up fix --checkout --setup 'npm ci' --allow-host @npm
   berth up web --provider docker --image node:22 --private node_modules --net host
+  berth up gui --desktop --provider docker
   berth up big --provider ssh --host builder --dir work/app --ttl 8h`,
 		DisableFlagsInUseLine: true,
 		Args:                  needName,
@@ -66,6 +69,8 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 	flags.StringVar(&env.Provider, "provider", "", "make it with `P`: local, ssh or docker (default local)")
 	flags.StringVar(&s.Dir, "dir", "", "work in `DIR` (default the current one); for ssh or --container, a path there")
 	flags.Func("ttl", "end the machine `DURATION` after it is made, such as 8h", setDuration(&env.TTL))
+	flags.BoolVar(&s.Desktop, "desktop", false, "give it a screen of its own, on which its commands' windows appear")
+	flags.Func("screen", "make that screen `WIDTHxHEIGHT` (default 1280x800)", setScreen(s))
 	flags.StringVar(&s.Host, "host", "", "ssh: reach `[USER@]HOST[:PORT]`")
 	flags.StringVar(&s.SSHConfig, "ssh-config", "", "ssh: read `FILE` in place of ~/.ssh/config")
 	flags.BoolVar(&s.Unconfined, "unconfined", false, "ssh: where berth cannot run, accept a plain machine that nothing confines")
@@ -75,6 +80,19 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 	checkout.add(flags)
 	addPolicyFlags(flags, &request)
 	return cmd
+}
+
+func setScreen(s *provider.Settings) func(string) error {
+	return func(text string) error {
+		width, height, _ := strings.Cut(text, "x")
+		w, widthErr := strconv.ParseUint(width, 10, 16)
+		h, heightErr := strconv.ParseUint(height, 10, 16)
+		if widthErr != nil || heightErr != nil || w == 0 {
+			return errors.New("want a size such as 1920x1080")
+		}
+		s.Desktop, s.Screen = true, provider.Screen{Width: int(w), Height: int(h)}
+		return nil
+	}
 }
 
 // isMeant reports whether a bare name means the machine that has it, as it does unless

@@ -16,7 +16,9 @@ import (
 // Wish describes a computer to register or to spawn.
 type Wish struct {
 	ID, Transport, Label string
-	Settings             provider.Settings
+	// Kind is by default DesktopOnly for one that is spawned, and otherwise Shell.
+	Kind     Kind
+	Settings provider.Settings
 }
 
 // prepare checks a wish, so that the user is asked only about what could work. It also returns
@@ -27,7 +29,7 @@ func (s *Session) prepare(ctx context.Context, w *Wish) (*lease.Record, error) {
 		return nil, err
 	}
 	leases, err := s.records.Leases(ctx)
-	if err == nil {
+	if w.Settings.Desktop = w.Kind != Shell; err == nil {
 		w.Settings, err = leases.Prepare(w.Transport, w.Settings)
 	}
 	if err == nil && old != nil && old.Labels.Owner == spawner && !s.owns(old) {
@@ -60,7 +62,7 @@ func (s *Session) Spawn(ctx context.Context, w Wish, ask Ask) (Entry, error) {
 		return Entry{}, err
 	}
 	defer unlock()
-	w.Transport, w.Settings.Dir = cmp.Or(w.Transport, "docker"), s.top
+	w.Transport, w.Kind, w.Settings.Dir = cmp.Or(w.Transport, "docker"), cmp.Or(w.Kind, DesktopOnly), s.top
 	if w.Transport == "ssh" || w.Settings.Container != "" {
 		return Entry{}, provider.Errorf(provider.InvalidProvider, "an SSH host or an existing container cannot be spawned; register it")
 	}
@@ -136,6 +138,7 @@ func (s *Session) Register(ctx context.Context, w Wish, ask Ask) (Entry, error) 
 }
 
 func (w *Wish) completeForRegister() error {
+	w.Kind = cmp.Or(w.Kind, Shell)
 	if w.Transport == "" && w.Settings.Container != "" {
 		w.Transport = "docker"
 	}
@@ -178,6 +181,9 @@ func (s *Session) approveRegister(ctx context.Context, w Wish, old *lease.Record
 
 func (s *Session) acquire(ctx context.Context, w Wish, env berth.Environment, claim berth.Claim) (*berth.Lease, Entry, error) {
 	env.Name, env.Provider, env.Settings, claim.Name = printable.Line(w.Label), w.Transport, w.Settings, w.ID
+	if w.Kind == DesktopOnly {
+		claim.Task = desktopOnly
+	}
 	l, err := s.fleet.Acquire(ctx, env, claim)
 	if err != nil {
 		return nil, Entry{}, err
@@ -188,5 +194,6 @@ func (s *Session) acquire(ctx context.Context, w Wish, env berth.Environment, cl
 	if err != nil {
 		return nil, Entry{}, err
 	}
+	s.learnKind(ctx, w.ID)
 	return l, s.describe(lease.Listed{Record: r, Status: lease.Running}), nil
 }

@@ -17,6 +17,7 @@ const (
 	ConsentNeedsUser  provider.Code = "consent_needs_user"
 	OwnedElsewhere    provider.Code = "computer_owned_elsewhere"
 	ExceedsPolicy     provider.Code = "exceeds_policy"
+	RouteChanged      provider.Code = "computer_route_changed"
 	DockerUnavailable provider.Code = "docker_unavailable"
 )
 

@@ -17,6 +17,7 @@ type Computer struct {
 	MachineID string
 	// Spawned says that it ends with the session.
 	Spawned bool
+	Kind    Kind
 
 	session *Session
 	// users is guarded by the session's mu.

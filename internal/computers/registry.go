@@ -23,6 +23,7 @@ type Entry struct {
 	Transport string `json:"transport"`
 	Label     string `json:"label,omitempty"`
 	Platform  string `json:"platform"`
+	Kind      Kind   `json:"kind"`
 	// State is as in [berth.MachineInfo], and Problem explains it.
 	State      string `json:"state"`
 	Problem    string `json:"problem,omitempty"`
@@ -48,7 +49,7 @@ func (s *Session) List(ctx context.Context) ([]Entry, error) {
 		return nil, err
 	}
 	listed, err := leases.List(ctx)
-	entries := []Entry{{ID: Local, Transport: "local", Platform: "linux", State: string(lease.Running), Active: s.Active() == Local, Dir: s.localDir()}}
+	entries := []Entry{{ID: Local, Transport: "local", Platform: "linux", Kind: Shell, State: string(lease.Running), Active: s.Active() == Local, Dir: s.localDir()}}
 	for _, l := range listed {
 		if l.Machine.Name != "" && !l.Doomed() || l.Machine.ID == s.On {
 			entries = append(entries, s.describe(l))
@@ -60,7 +61,7 @@ func (s *Session) List(ctx context.Context) ([]Entry, error) {
 func (s *Session) describe(l lease.Listed) Entry {
 	m, settings := l.Machine, l.Machine.Settings
 	e := Entry{
-		ID: l.Title(), Transport: m.Provider, Label: l.Labels.Environment, Platform: settings.Platform, State: string(l.Status),
+		ID: l.Title(), Transport: m.Provider, Label: l.Labels.Environment, Platform: settings.Platform, Kind: kindOf(l.Record), State: string(l.Status),
 		Active: l.Title() == s.Active(), Dir: settings.Dir, Host: settings.Host, User: settings.User, Port: settings.Port,
 		KnownHosts: settings.KnownHosts, Image: settings.Image, Container: settings.Container,
 		RegisteredAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,

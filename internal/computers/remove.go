@@ -55,6 +55,7 @@ func (s *Session) drop(ctx context.Context, r *lease.Record) error {
 	id := r.Title()
 	s.mu.Lock()
 	c := s.connected[id]
+	delete(s.kinds, id)
 	if delete(s.connected, id); s.active == id {
 		s.active = s.home()
 	}

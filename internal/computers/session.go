@@ -11,9 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/desktop"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/lease"
 	"github.com/berth-sh/berth/policy"
@@ -52,18 +54,29 @@ type Session struct {
 	// approved has the machine that each name stood for when the user agreed.
 	approved map[string]string
 	spawned  map[string]*berth.Lease
+	progress atomic.Pointer[string]
 
 	mu        sync.Mutex
 	active    string
 	connected map[string]*Computer
+	// kinds has those of the machines that the agent may use.
+	kinds    map[string]Kind
+	desktops map[string]*desktop.Desktop
 }
 
 // Open connects to the first computer.
 func Open(ctx context.Context, o Options) (*Session, error) {
 	s := &Session{
-		Options: o, fleet: berth.NewFleet(berth.FleetOptions{Notify: o.Notify, Progress: o.Notify}),
-		records:  &fleet.Fleet{Notify: o.Notify, Progress: o.Notify},
+		Options: o, records: &fleet.Fleet{Notify: o.Notify, Progress: o.Notify},
 		changing: make(chan struct{}, 1), approved: map[string]string{}, spawned: map[string]*berth.Lease{}, connected: map[string]*Computer{},
+		kinds: map[string]Kind{}, desktops: map[string]*desktop.Desktop{},
+	}
+	s.fleet = berth.NewFleet(berth.FleetOptions{Notify: o.Notify, Progress: func(line string) {
+		s.progress.Store(&line)
+		o.Notify(line)
+	}})
+	for _, id := range o.Allowed.Computers {
+		s.learnKind(ctx, id)
 	}
 	c, err := s.Use(ctx, s.home(), nil)
 	if err != nil {
@@ -71,6 +84,12 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 	}
 	c.Done()
 	return s, nil
+}
+
+// Progress returns a function for the latest line about slow work from now on, such as building an image.
+func (s *Session) Progress() func() string {
+	s.progress.Store(new(""))
+	return func() string { return *s.progress.Load() }
 }
 
 // home is the computer that the user chose.
@@ -167,7 +186,7 @@ func (s *Session) connect(ctx context.Context, id, machineID string) (*Computer,
 	}
 	s.mu.Unlock()
 
-	c := &Computer{ID: id, MachineID: machineID, session: s, users: 1}
+	c := &Computer{ID: id, MachineID: machineID, Kind: Shell, session: s, users: 1}
 	var err error
 	if id == Local {
 		var options berth.Options
@@ -177,7 +196,7 @@ func (s *Session) connect(ctx context.Context, id, machineID string) (*Computer,
 		}
 	} else {
 		c.Machine, err = s.fleet.Attach(ctx, machineID)
-		c.Spawned = s.spawned[id] != nil
+		c.Spawned, c.Kind = s.spawned[id] != nil, s.learnKind(ctx, id)
 	}
 	if err != nil {
 		return nil, err
@@ -204,6 +223,7 @@ func (s *Session) hangUpIdle() {
 	}
 	s.mu.Unlock()
 	for _, c := range idle {
+		s.ReleaseButtons(c.ID)
 		_ = c.Close() // nothing runs on it
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,6 +23,11 @@ type server struct {
 	// calls is held by each, and for good once the server has ended.
 	calls     sync.RWMutex
 	questions questions
+
+	protocol *mcp.Server
+	// listing guards listed, which is what the protocol knows.
+	listing sync.Mutex
+	listed  []*tools.Tool
 }
 
 // serve serves one client until its input or ctx ends. It returns once all calls have been cancelled.
@@ -30,15 +36,14 @@ func serve(ctx context.Context, set *tools.Set, instructions string, in io.Reade
 	defer end()
 	s := &server{set: set, open: open}
 	protocol := mcp.NewServer(&mcp.Implementation{Name: "berth", Version: version()}, &mcp.ServerOptions{
-		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
-	for _, t := range set.Tools {
-		protocol.AddTool(describe(t), s.call)
-	}
+	s.protocol = protocol
+	s.updateList()
 	// The library would refuse a tool that it does not know, and the audit log would miss that.
 	protocol.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-			if call, ok := request.(*mcp.CallToolRequest); ok && call.Params != nil && !set.Has(call.Params.Name) {
+			if call, ok := request.(*mcp.CallToolRequest); ok && call.Params != nil && !s.lists(call.Params.Name) {
 				return s.call(ctx, call)
 			}
 			return next(ctx, method, request)
@@ -64,6 +69,27 @@ func serve(ctx context.Context, set *tools.Set, instructions string, in io.Reade
 	return err
 }
 
+// updateList tells the client of the tools that have become of use, or ceased to be.
+func (s *server) updateList() {
+	s.listing.Lock()
+	defer s.listing.Unlock()
+	now := s.set.Listed()
+	for _, t := range s.set.Tools {
+		if is, was := slices.Contains(now, t), slices.Contains(s.listed, t); is && !was {
+			s.protocol.AddTool(describe(t), s.call)
+		} else if was && !is {
+			s.protocol.RemoveTools(t.Name)
+		}
+	}
+	s.listed = now
+}
+
+func (s *server) lists(name string) bool {
+	s.listing.Lock()
+	defer s.listing.Unlock()
+	return slices.ContainsFunc(s.listed, func(t *tools.Tool) bool { return t.Name == name })
+}
+
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
@@ -74,7 +100,11 @@ func version() string {
 func describe(t *tools.Tool) *mcp.Tool {
 	// Unless it is read-only, a tool counts as destructive.
 	hints := &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly, IdempotentHint: t.ReadOnly, OpenWorldHint: new(!t.Local)}
-	return &mcp.Tool{Name: t.Name, Title: t.Title, Description: t.Description, InputSchema: t.Input, OutputSchema: t.PublicOutput(), Annotations: hints}
+	described := &mcp.Tool{Name: t.Name, Title: t.Title, Description: t.Description, InputSchema: t.Input, Annotations: hints}
+	if output := t.PublicOutput(); output != nil {
+		described.OutputSchema = output
+	}
+	return described
 }
 
 func (s *server) call(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -93,6 +123,7 @@ func (s *server) call(ctx context.Context, request *mcp.CallToolRequest) (*mcp.C
 	asker := s.questions.askerFor(request, &caller)
 	stopReporting := s.reportProgress(ctx, request, &caller)
 	reply := s.set.Call(ctx, request.Params.Name, request.Params.Arguments, caller)
+	s.updateList()
 	if stopReporting(); reply.Failure != nil && errors.Is(reply.Failure.Cause, tools.ErrAsked) {
 		return asker.pending, nil
 	}

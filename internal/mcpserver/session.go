@@ -26,9 +26,9 @@ type Options struct {
 	computers.Options
 	// ServersFile lists other MCP servers. If it is empty, the user's own file does, if there is one.
 	ServersFile string
-	// Tools and NoCheckpoint are as in [tools.Options].
-	Tools        []string
-	NoCheckpoint bool
+	// These are as in [tools.Options].
+	Tools                     []string
+	NoCheckpoint, ListDesktop bool
 }
 
 // Run is a session from its beginning to the removal of what it made.
@@ -59,7 +59,7 @@ func Run(ctx context.Context, o Options, in io.Reader, out io.Writer) (err error
 	for _, c := range configs {
 		servers = append(servers, upstream.New(c, place))
 	}
-	set, err := tools.New(tools.Options{Computers: session, Log: log, Servers: servers, Only: o.Tools, NoCheckpoint: o.NoCheckpoint})
+	set, err := tools.New(tools.Options{Computers: session, Log: log, Servers: servers, Only: o.Tools, NoCheckpoint: o.NoCheckpoint, ListDesktop: o.ListDesktop})
 	if err != nil {
 		return errors.Join(fmt.Errorf("--tools: %w", err), session.Close())
 	}

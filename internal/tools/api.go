@@ -28,7 +28,7 @@ type function struct {
 
 // functions returns those of the globals that are wanted. A server that fails has one entry, which says why.
 func (s *Set) functions(ctx context.Context, wanted func(global string) bool) (all []function) {
-	for _, t := range s.inPrograms() {
+	for _, t := range inPrograms(s.Listed()) {
 		if wanted("tools") {
 			all = append(all, function{Name: "tools." + t.Name, Description: t.Description, global: "tools", declare: func() string {
 				return tsdecl.Method(t.Name, t.Description, t.Input, tsdecl.Type(t.Output))

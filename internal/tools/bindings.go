@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,7 +16,8 @@ import (
 // bindings starts only the servers that the program names, which most never do.
 func (p *run) bindings(ctx context.Context, program string) []code.Namespace {
 	own := code.Namespace{Global: "tools", Lenient: true, Functions: map[string]code.Func{}, ErrorClass: &code.ErrorClass{Name: "ToolError", MemberNameProperty: "tool"}}
-	for _, t := range p.set.inPrograms() {
+	// All are bound, since a program may spawn a desktop.
+	for _, t := range inPrograms(p.set.Tools) {
 		own.Functions[t.Name] = p.bind(t.Name, func(ctx context.Context, arg json.RawMessage, caller Caller) Reply {
 			return p.set.Call(ctx, t.Name, arg, caller)
 		})
@@ -36,13 +38,8 @@ func (p *run) bindings(ctx context.Context, program string) []code.Namespace {
 	return all
 }
 
-func (s *Set) inPrograms() (tools []*Tool) {
-	for _, t := range s.Tools {
-		if t.Name != "run_code" {
-			tools = append(tools, t)
-		}
-	}
-	return tools
+func inPrograms(tools []*Tool) []*Tool {
+	return slices.DeleteFunc(slices.Clone(tools), func(t *Tool) bool { return t.Name == "run_code" })
 }
 
 // mentions reports whether word is in text, and not as a part of a longer name.

@@ -11,11 +11,11 @@ import (
 type computerArgs struct {
 	Action     string `json:"action"`
 	ID         string `json:"id,omitempty"`
-	Transport  string `json:"transport,omitempty"   jsonschema:"docker or ssh"`
+	Transport  string `json:"transport,omitempty"   jsonschema:"docker, local or ssh"`
 	Label      string `json:"label,omitempty"`
 	Platform   string `json:"platform,omitempty"`
-	Kind       string `json:"kind,omitempty"`
-	Image      string `json:"image,omitempty"       jsonschema:"for spawn; default one with common toolchains"`
+	Kind       string `json:"kind,omitempty"        jsonschema:"default desktop for spawn, which has no shell"`
+	Image      string `json:"image,omitempty"       jsonschema:"for spawn; default berth's own"`
 	Container  string `json:"container,omitempty"   jsonschema:"a running one, for register"`
 	Host       string `json:"host,omitempty"`
 	User       string `json:"user,omitempty"`
@@ -37,14 +37,14 @@ func (*computerResult) reply() Reply { return Reply{} }
 func computerTool() *Tool {
 	return define(Tool{
 		Name: "computer", Title: "Choose a computer",
-		Description: "List computers, switch the one that the other tools use (as their `computer` argument does), spawn a container over the project that ends with this session, " +
+		Description: "List computers, switch the one that the other tools use (as their `computer` argument does), spawn a container over the project, with a desktop, a shell or both, that ends with this session, " +
 			"register an SSH host or a running container, or remove one of those. `local` is a sandbox on the user's host. " +
 			"The user is asked before you reach a new one.",
-	}, (*Set).computer, oneOf("action", "list", "switch", "register", "spawn", "remove"), oneOf("kind", "shell"))
+	}, (*Set).computer, oneOf("action", "list", "switch", "register", "spawn", "remove"), oneOf("kind", "desktop", "shell", "both"))
 }
 
 func (s *Set) computer(ctx context.Context, c *call, args computerArgs) (r computerResult, err error) {
-	w := computers.Wish{ID: args.ID, Transport: args.Transport, Label: args.Label, Settings: provider.Settings{
+	w := computers.Wish{ID: args.ID, Transport: args.Transport, Label: args.Label, Kind: computers.Kind(args.Kind), Settings: provider.Settings{
 		Platform: args.Platform, Image: args.Image, Container: args.Container, Host: args.Host, User: args.User, KnownHosts: args.KnownHosts, Dir: args.Dir,
 	}}
 	if args.Port != nil {
@@ -74,6 +74,7 @@ func (s *Set) computer(ctx context.Context, c *call, args computerArgs) (r compu
 	case args.Dir != "":
 		err = badArgs("dir: a spawned computer works on the project")
 	default:
+		c.watch(s.Computers.Progress())
 		entry, err = s.Computers.Spawn(ctx, w, c.Ask)
 		r.Computers = []computers.Entry{entry}
 	}

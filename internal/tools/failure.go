@@ -29,6 +29,7 @@ const (
 	codeLost           provider.Code = "remote_session_lost"
 	codeRestarted      provider.Code = "remote_session_restarted"
 	codeTimeout        provider.Code = "remote_timeout"
+	codeWaitTimeout    provider.Code = "wait_timeout"
 	codeFailed         provider.Code = "failed"
 )
 

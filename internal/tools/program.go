@@ -154,7 +154,7 @@ func (p *run) bind(name string, work func(context.Context, json.RawMessage, Call
 		calling, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
-		reply := work(calling, arg, Caller{Client: p.call.Client, Ask: p.call.AskNow, program: p.call})
+		reply := work(calling, arg, Caller{Client: p.call.Client, Ask: p.call.AskNow, program: p.call, parent: p.call.number})
 		switch {
 		case reply.Failure == nil:
 			p.call.images.add(reply.Images...)

@@ -28,6 +28,9 @@ func (s *Set) beforeChange(ctx context.Context, c *call, computer *computers.Com
 			return err
 		}
 	}
+	if computer.Spawned && computer.Kind == computers.DesktopOnly {
+		return nil
+	}
 	return s.saveOnce(ctx, c, computer)
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,8 +22,11 @@ func schemaOf[T any]() *jsonschema.Schema {
 		if len(s.Types) == 2 && s.Types[0] == "null" {
 			s.Type, s.Types = s.Types[1], nil
 		}
-		if len(s.Properties) > 0 {
+		if len(s.Properties) > 0 || s.AdditionalProperties != nil && s.AdditionalProperties.Type == "" {
 			s.AdditionalProperties = nil // a later release may have more
+		}
+		if s.Maximum != nil && *s.Maximum == math.MaxUint32 {
+			s.Minimum, s.Maximum = nil, nil // which tell a model nothing
 		}
 	})
 	return s
@@ -39,9 +43,12 @@ func eachSchema(s *jsonschema.Schema, visit func(*jsonschema.Schema)) {
 	}
 }
 
-// PublicOutput is the schema of all that the tool returns, which a failure must fit too.
+// PublicOutput is the schema of all that the tool returns, which a failure must fit too, or nil.
 // It is brief, since some clients show it to the model.
 func (t *Tool) PublicOutput() *jsonschema.Schema {
+	if t.Desktop {
+		return nil // there are many, and their results speak for themselves
+	}
 	s := t.Output.CloneSchemas()
 	eachSchema(s, func(s *jsonschema.Schema) { s.Required = nil })
 	delete(s.Properties, "notes") // they speak for themselves
@@ -99,10 +106,12 @@ func (c *checker) check(arguments json.RawMessage) ([]byte, error) {
 	if len(arguments) > 0 && json.Unmarshal(arguments, &given) != nil {
 		return nil, badArgs("the arguments must be an object with %s", strings.Join(c.schema.PropertyOrder, ", "))
 	}
-	maps.DeleteFunc(given, func(_ string, value any) bool { return value == nil })
+	dropNulls(given)
 	var problems []string
 	for _, name := range c.schema.Required {
-		if given[name] == nil {
+		if err := targetError(c.schema.Properties[name]); given[name] == nil && err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		} else if given[name] == nil {
 			problems = append(problems, name+": it is missing")
 		}
 	}
@@ -111,6 +120,7 @@ func (c *checker) check(arguments json.RawMessage) ([]byte, error) {
 		switch property := c.properties[name]; {
 		case property == nil:
 			problems = append(problems, fmt.Sprintf("%.40q: there is no such argument; there are %s", name, strings.Join(c.schema.PropertyOrder, ", ")))
+		case targetError(property.Schema()) != nil: // it checks itself
 		case property.Validate(given[name]) != nil || number > maxInteger:
 			problems = append(problems, fmt.Sprintf("%s: want %s, not %.60s", name, wanted(property.Schema()), encode(given[name])))
 		}
@@ -121,11 +131,23 @@ func (c *checker) check(arguments json.RawMessage) ([]byte, error) {
 	return encode(given), nil
 }
 
+func dropNulls(object map[string]any) {
+	maps.DeleteFunc(object, func(_ string, value any) bool {
+		inner, _ := value.(map[string]any)
+		dropNulls(inner)
+		return value == nil
+	})
+}
+
 func wanted(s *jsonschema.Schema) string {
 	kind := map[string]string{"string": "a string", "boolean": "true or false", "integer": "a whole number", "number": "a number"}[s.Type]
 	switch {
 	case s.Enum != nil:
 		return "one of " + string(encode(s.Enum))
+	case s.Type == "array":
+		return "a list, each " + wanted(s.Items)
+	case s.Type == "object":
+		return "an object with " + strings.Join(s.PropertyOrder, ", ")
 	case s.Maximum != nil:
 		return fmt.Sprintf("%s from %v to %v", kind, *s.Minimum, *s.Maximum)
 	case s.Minimum != nil:

@@ -26,6 +26,8 @@ type Options struct {
 	Only []string
 	// NoCheckpoint spares the one before the first change.
 	NoCheckpoint bool
+	// ListDesktop lists the desktop tools at all times, for a client that asks only once.
+	ListDesktop bool
 }
 
 // Set is the tools of one session. It is safe for concurrent use, and must be closed.
@@ -41,12 +43,14 @@ type Set struct {
 	editing  sync.Mutex
 	safety   safetyNet
 	programs programs
+	// pressed has the IDs of the computers on which a button may be down.
+	pressed sync.Map
 }
 
 // New returns the tools.
 func New(o Options) (*Set, error) {
 	s := &Set{Options: o, all: []*Tool{execTool(), processTool(), readTool(), writeTool(), editTool(), searchTool(), checkpointTool(), computerTool()}}
-	s.all = append(s.all, runCodeTool(o.Servers))
+	s.all = append(append(s.all, runCodeTool(o.Servers)), desktopTools()...)
 	for _, name := range o.Only {
 		if find(s.all, name) == nil {
 			return nil, fmt.Errorf("there is no tool %q; the tools are %s", name, names(s.all))
@@ -72,23 +76,32 @@ func names(tools []*Tool) string {
 	return strings.Join(all, ", ")
 }
 
-// Has reports whether a tool may be called.
-func (s *Set) Has(name string) bool { return find(s.Tools, name) != nil }
+// Listed returns the tools that are of use now.
+func (s *Set) Listed() []*Tool {
+	if s.ListDesktop || s.Computers.SeesDesktop() {
+		return s.Tools
+	}
+	return slices.DeleteFunc(slices.Clone(s.Tools), func(t *Tool) bool { return t.Desktop })
+}
+
+func (s *Set) granted(name string) (*Tool, error) {
+	if t := find(s.Tools, name); t != nil {
+		return t, nil
+	} else if find(s.all, name) != nil {
+		return nil, provider.Errorf(codeNotGranted, "the user has not enabled %s; the tools are %s", name, names(s.Listed()))
+	}
+	return nil, provider.Errorf(codeUnknownTool, "there is no tool %.80q; the tools are %s", name, names(s.Listed()))
+}
 
 // Call runs a tool, and records that.
 func (s *Set) Call(ctx context.Context, name string, arguments json.RawMessage, caller Caller) Reply {
-	t := find(s.Tools, name)
-	return s.record(name, arguments, caller, t != nil && !t.ReadOnly, func(c *call) (Reply, error) {
-		if t == nil && find(s.all, name) != nil {
-			return Reply{}, provider.Errorf(codeNotGranted, "the user has not enabled %s; the tools are %s", name, names(s.Tools))
-		} else if t == nil {
-			return Reply{}, provider.Errorf(codeUnknownTool, "there is no tool %.80q; the tools are %s", name, names(s.Tools))
+	t, refusal := s.granted(name)
+	// A desktop tool's own errors say whether the outcome is known.
+	return s.record(name, arguments, caller, t != nil && !t.ReadOnly && !t.Desktop, func(c *call) (Reply, error) {
+		if refusal != nil {
+			return Reply{}, refusal
 		}
-		checked, err := t.check.check(arguments)
-		if err != nil {
-			return Reply{}, err
-		}
-		return t.run(s, ctx, c, checked)
+		return t.run(s, ctx, c, arguments)
 	})
 }
 
@@ -97,15 +110,13 @@ var ErrAsked = provider.Errorf("asked", "the user is being asked")
 
 // record does work only once it is in the audit log.
 func (s *Set) record(name string, arguments json.RawMessage, caller Caller, changes bool, work func(*call) (Reply, error)) (reply Reply) {
-	c, parent := &call{Caller: caller}, 0
-	if c.program != nil {
-		parent = c.program.number
-	}
-	entry, err := s.Log.Begin(c.Client, name, arguments, parent)
+	c := &call{Caller: caller}
+	entry, err := s.Log.Begin(c.Client, name, arguments, c.parent)
 	if c.number = entry.Number; err == nil {
 		reply, err = work(c)
 	}
 	if err != nil {
+		s.letGo()
 		reply = failed(cmp.Or(c.computer, s.Computers.Active()), err, changes)
 	}
 	ending := audit.Ending{Computer: c.computer, Outcome: cmp.Or(reply.outcome, "ok"), ExitCode: reply.exitCode}
@@ -116,11 +127,21 @@ func (s *Set) record(name string, arguments json.RawMessage, caller Caller, chan
 	return reply
 }
 
-// use returns the computer for a call, whose Done the caller calls.
-func (s *Set) use(ctx context.Context, c *call, on onComputer) (*computers.Computer, error) {
+// reach returns the computer for a call, whose Done the caller calls.
+func (s *Set) reach(ctx context.Context, c *call, on onComputer) (*computers.Computer, error) {
 	computer, err := s.Computers.Use(ctx, on.Computer, c.Ask)
 	if err == nil {
 		c.computer = computer.ID
+	}
+	return computer, err
+}
+
+// use is reach for a call that needs a shell.
+func (s *Set) use(ctx context.Context, c *call, on onComputer) (*computers.Computer, error) {
+	computer, err := s.reach(ctx, c, on)
+	if err == nil && computer.Kind == computers.DesktopOnly {
+		computer.Done()
+		return nil, provider.Errorf(codeUnsupported, "%s is only a desktop; for commands, files and code, name another computer, or spawn one of the kind both", computer.ID)
 	}
 	return computer, err
 }

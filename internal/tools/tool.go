@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/berth-sh/berth/internal/computers"
+	"github.com/berth-sh/berth/provider"
 )
 
 // Tool is one that a model can call.
@@ -18,9 +20,14 @@ type Tool struct {
 	Input, Output            *jsonschema.Schema
 	// ReadOnly tools change nothing. Local ones reach only the computer's own files.
 	ReadOnly, Local bool
+	// Desktop tools are listed only while there is one.
+	Desktop bool
 
-	check *checker
-	run   func(*Set, context.Context, *call, []byte) (Reply, error)
+	// savesItself spares a desktop tool the checkpoint, which it takes if it needs one.
+	savesItself bool
+	// vet only checks arguments.
+	vet func(arguments json.RawMessage) error
+	run func(_ *Set, _ context.Context, _ *call, arguments json.RawMessage) (Reply, error)
 }
 
 // Reply is the outcome of a call.
@@ -54,6 +61,8 @@ type Caller struct {
 
 	// program is the call of run_code from which this one comes, or nil.
 	program *call
+	// parent is the number of the call that makes this one, or zero.
+	parent int
 }
 
 // call is one that is in progress.
@@ -115,11 +124,28 @@ func define[A, R any, P result[R]](t Tool, work func(*Set, context.Context, *cal
 	for _, l := range limits {
 		l(t.Input)
 	}
-	t.check = newChecker(t.Input)
-	t.run = func(s *Set, ctx context.Context, c *call, checked []byte) (Reply, error) {
-		var args A
-		if err := json.Unmarshal(checked, &args); err != nil {
-			return Reply{}, badArgs("%v", err)
+	checker := newChecker(t.Input)
+	parse := func(arguments json.RawMessage) (args A, _ error) {
+		checked, err := checker.check(arguments)
+		if err == nil {
+			err = json.Unmarshal(checked, &args)
+		}
+		if own, ok := any(args).(interface{ check() error }); ok && err == nil {
+			err = own.check()
+		}
+		if _, coded := errors.AsType[provider.Code](err); err != nil && !coded {
+			err = badArgs("%v", err)
+		}
+		return args, err
+	}
+	t.vet = func(arguments json.RawMessage) error {
+		_, err := parse(arguments)
+		return err
+	}
+	t.run = func(s *Set, ctx context.Context, c *call, arguments json.RawMessage) (Reply, error) {
+		args, err := parse(arguments)
+		if err != nil {
+			return Reply{}, err
 		}
 		r, err := work(s, ctx, c, args)
 		if err != nil {

@@ -44,20 +44,25 @@ func (s *Set) write(ctx context.Context, c *call, args writeArgs) (r writeResult
 		return r, err
 	}
 	defer computer.Done()
+	r.Path, r.Size = absolute(computer, args.Path), len(args.Content)
+	return r, s.store(ctx, computer, r.Path, []byte(args.Content))
+}
+
+// store writes a file at an absolute path, and makes its directories.
+func (s *Set) store(ctx context.Context, computer *computers.Computer, name string, data []byte) (err error) {
 	s.editing.Lock()
 	defer s.editing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, fileLimit)
 	defer cancel()
-	r.Path, r.Size = absolute(computer, args.Path), len(args.Content)
-	if err = replace(ctx, computer, r.Path, []byte(args.Content)); errors.Is(err, fs.ErrNotExist) {
-		if err = computer.MkdirAll(ctx, path.Dir(r.Path)); err == nil {
-			err = replace(ctx, computer, r.Path, []byte(args.Content))
+	if err = replace(ctx, computer, name, data); errors.Is(err, fs.ErrNotExist) {
+		if err = computer.MkdirAll(ctx, path.Dir(name)); err == nil {
+			err = replace(ctx, computer, name, data)
 		}
 	}
 	if err != nil {
-		return r, explainFile(computer, "path", r.Path, err, true)
+		return explainFile(computer, "path", name, err, true)
 	}
-	return r, nil
+	return nil
 }
 
 // replace leaves the old content if it fails. Only a file that nothing can be renamed onto,
