@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ type Fleet struct{ fleet *fleet.Fleet }
 
 // FleetOptions configure [NewFleet].
 type FleetOptions struct {
-	// Providers are added to "local", "ssh" and "docker", or replace them.
+	// Providers are added to "local", "ssh" and "docker", or replace them. Any other name
+	// means a plugin: the program berth-provider-NAME, beside this one or in PATH.
 	Providers map[string]provider.Provider
 	// Guest is a static berth for Linux to put in remote machines, or a directory with
 	// a berth-linux-ARCH for each. If it is empty, $BERTH_GUEST is used, and then the
@@ -139,6 +141,9 @@ func (f *Fleet) up(ctx context.Context, q lease.Request) (*Machine, error) {
 
 // plan completes a request, before anything is made. setupEnv is for a checkout's setup.
 func (f *Fleet) plan(ctx context.Context, q *lease.Request, setupEnv []string) error {
+	if err := f.fleet.PlanPlugin(ctx, q); err != nil {
+		return err
+	}
 	if q.Checkout == nil {
 		return f.fleet.PlanDoors(ctx, q)
 	}
@@ -237,6 +242,22 @@ func (f *Fleet) Sweep(ctx context.Context) ([]MachineInfo, error) {
 // Collect is `berth gc`: like Sweep, but for all such leases, and with no waits.
 func (f *Fleet) Collect(ctx context.Context) ([]MachineInfo, error) {
 	return f.sweep(ctx, (*lease.Manager).Collect)
+}
+
+// CollectOrphans removes machines that this Fleet has no record of, from the place that a plugin's
+// env names. It goes by their labels, so any computer can clean up after another. It takes those
+// that are over, those without a checkout that this computer made and forgot, and all those of the
+// installations in discard. Notify hears of the rest.
+func (f *Fleet) CollectOrphans(ctx context.Context, env Environment, discard ...string) ([]MachineInfo, error) {
+	orphans, err := f.fleet.CollectOrphans(ctx, env.request(), discard)
+	var done []MachineInfo
+	for _, o := range orphans {
+		done = append(done, MachineInfo{
+			Name: cmp.Or(o.Name, o.ID), ID: o.ID, Provider: env.Provider, State: string(lease.Gone), Owned: true,
+			Enforcement: "none", Tier: "none", Missing: []string{}, Lease: LeaseInfo{State: string(lease.Expired), Reason: o.Over, Cleanup: "success"},
+		})
+	}
+	return done, err
 }
 
 func (f *Fleet) sweep(ctx context.Context, sweep func(*lease.Manager, context.Context) ([]lease.Swept, error)) ([]MachineInfo, error) {

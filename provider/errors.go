@@ -35,6 +35,8 @@ const (
 const (
 	// Unavailable is a failure that may pass: the network, or an answer of 429 or 5xx.
 	Unavailable Code = "unavailable"
+	// WorkerDown says that a plugin is not running. Such an error is Unavailable too.
+	WorkerDown Code = "worker_down"
 	// NotOurs says that something lacks berth's labels, and OtherOwner that it has
 	// another machine's. It was left alone.
 	NotOurs       Code = "not_spawned"

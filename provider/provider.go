@@ -12,7 +12,8 @@
 //     when that exits.
 //  3. For each Dial, run [AttachArgs] in it, and return its stdin and stdout.
 //
-// Package providertest checks the result.
+// Package providertest checks the result, and package plugin makes it a program that
+// the berth command can use.
 package provider
 
 import (
@@ -72,6 +73,8 @@ type Ref struct {
 	Installation, ID string
 	// Name is what the user calls it, or empty.
 	Name string
+	// Owner and Environment are the caller's own labels, or empty.
+	Owner, Environment string
 	// Handle is what Create returned.
 	Handle   string
 	Settings Settings
@@ -116,8 +119,24 @@ type Created struct {
 
 // Found is a machine that exists.
 type Found struct {
-	ID      string
-	Running bool
+	ID      string `json:"id"`
+	Running bool   `json:"running"`
+
+	// The rest is only for a [Surveyor]. Host names the computer from which the machine was made.
+	Installation string `json:"installation,omitempty"`
+	Name         string `json:"name,omitempty"`
+	Host         string `json:"host,omitempty"`
+	// OwnDir is as in its Settings.
+	OwnDir bool `json:"own_dir,omitempty"`
+	// Over says why it can never be used again, not even to save its files, or is empty.
+	Over string `json:"over,omitempty"`
+}
+
+// Surveyor is a Provider whose places are shared by many computers, so that one can
+// clean up after another.
+type Surveyor interface {
+	// Survey is List for all installations.
+	Survey(ctx context.Context, settings Settings) ([]Found, error)
 }
 
 // Executor is a Provider with machines that can only run commands.

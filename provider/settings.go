@@ -9,8 +9,8 @@ import (
 // Settings say where a machine is and what it is made of. They are recorded, so
 // they must hold no secret. A provider refuses a field that it has no use for.
 type Settings struct {
-	// Dir is where commands start. It is a path on the SSH host, and otherwise the
-	// caller's, where empty means the current directory.
+	// Dir is where commands start. It is a path on the SSH host or in a plugin's machine,
+	// and otherwise the caller's, where empty means the current directory.
 	Dir string `json:"dir,omitempty"`
 	// OwnDir gives the machine a directory of its own in place of a project. It starts
 	// empty, and is destroyed with the machine. Dir, unless empty, is then its path in the

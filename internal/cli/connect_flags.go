@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -101,9 +100,8 @@ func checkProviders(ctx context.Context, names []string) (err error) {
 		return err
 	}
 	for _, name := range names {
-		if leases.Providers[name] == nil {
-			return fmt.Errorf("--allow-provider: there is no provider %q; the providers are %s",
-				name, strings.Join(slices.Sorted(maps.Keys(leases.Providers)), ", "))
+		if _, err := leases.Provider(name); err != nil {
+			return fmt.Errorf("--allow-provider: %w", err)
 		}
 	}
 	return nil

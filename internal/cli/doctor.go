@@ -8,21 +8,30 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/doctor"
 	"github.com/berth-sh/berth/internal/sandbox"
 )
 
 func doctorCommand() *cobra.Command {
 	var asJSON bool
+	var plugin berth.Environment
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what this host enforces, and how to get the rest",
 		Long: `Show what this host enforces, and how to get the rest.
 
-It builds real sandboxes to find out. The exit code is 1 if none can be built.`,
-		Example: "  berth doctor --json | jq .enforcement",
-		Args:    cobra.NoArgs,
+It builds real sandboxes to find out. The exit code is 1 if none can be built.
+
+With --provider it describes a plugin and its settings, and tries those. The exit code
+is 1 if they do not work.`,
+		Example: `  berth doctor --json | jq .enforcement
+  berth doctor --provider kubernetes --set namespace=agents`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if plugin.Provider != "" || len(plugin.Settings.Extra) > 0 {
+				return examinePlugin(cmd, plugin, asJSON)
+			}
 			d, err := doctor.Examine(cmd.Context())
 			if err != nil {
 				return err
@@ -39,6 +48,8 @@ It builds real sandboxes to find out. The exit code is 1 if none can be built.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&plugin.Provider, "provider", "", "examine the plugin `P` in place of this host")
+	addSetFlag(cmd.Flags(), &plugin.Settings)
 	return cmd
 }
 

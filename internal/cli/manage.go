@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/printable"
 )
 
@@ -52,6 +54,8 @@ func printMachines(out io.Writer, machines []berth.MachineInfo) error {
 			where = "checkout of " + m.Checkout.Repo + " on " + host
 		case m.Checkout != nil:
 			where = "checkout of " + m.Checkout.Repo
+		case m.Handle != "" && !fleet.IsBuiltIn(m.Provider):
+			where = strings.TrimSuffix(m.Handle+":"+where, ":")
 		case host != "":
 			where = host + ":" + where
 		}
@@ -108,33 +112,5 @@ func eachMachine(doing string, act func(*berth.Fleet, context.Context, string) e
 			return err
 		})
 	}
-	return cmd
-}
-
-func gcCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "gc",
-		Short: "Clean up after machines that are over",
-		Long: `Clean up after machines that are over: those whose time to live has ended, whose
-program has died, or that could not be removed before. It touches only what carries
-the labels of this user's berth. The work in a checkout is pulled first.`,
-		Example: "  berth gc",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withFleet(cmd.Context(), "cleaning up", func(ctx context.Context, f *berth.Fleet) error {
-				done, err := f.Collect(ctx)
-				if asJSON {
-					return errors.Join(err, printJSON(cmd.OutOrStdout(), append([]berth.MachineInfo{}, done...)))
-				}
-				for _, m := range done {
-					verb := map[bool]string{true: "stopped", false: "removed"}[m.State == "stopped"]
-					fmt.Fprintln(cmd.OutOrStdout(), printable.Line(verb+" "+m.Name+": "+cmp.Or(m.Lease.Reason, "its lease was released")))
-				}
-				return err
-			})
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print what was cleaned up as JSON")
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/provider"
@@ -34,13 +35,16 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
   berth up fix --checkout --setup 'npm ci' --allow-host @npm
   berth up web --provider docker --image node:22 --private node_modules --net host
   berth up gui --desktop --provider docker
-  berth up big --provider ssh --host builder --dir work/app --ttl 8h`,
+  berth up big --provider ssh --host builder --dir work/app --ttl 8h
+  berth up pod --provider kubernetes --checkout --image node:22 --set namespace=agents`,
 		DisableFlagsInUseLine: true,
 		Args:                  needName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			env.Policy = request.Flags.ToPolicy()
 			env.Policy.File = request.PolicyFile
 			switch s := env.Settings; {
+			case len(s.Extra) > 0 && (env.Provider == "" || fleet.IsBuiltIn(env.Provider)):
+				return errors.New("--set is for a plugin's settings, and needs --provider with its name")
 			case env.Provider != "":
 			case s.Host != "":
 				env.Provider = "ssh"
@@ -66,15 +70,16 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 		},
 	}
 	flags, s := cmd.Flags(), &env.Settings
-	flags.StringVar(&env.Provider, "provider", "", "make it with `P`: local, ssh or docker (default local)")
-	flags.StringVar(&s.Dir, "dir", "", "work in `DIR` (default the current one); for ssh or --container, a path there")
+	flags.StringVar(&env.Provider, "provider", "", "make it with `P`: local, ssh, docker, or a plugin such as kubernetes (default local)")
+	addSetFlag(flags, s)
+	flags.StringVar(&s.Dir, "dir", "", "work in `DIR` (default the current one); for ssh, --container or a plugin, a path there")
 	flags.Func("ttl", "end the machine `DURATION` after it is made, such as 8h", setDuration(&env.TTL))
 	flags.BoolVar(&s.Desktop, "desktop", false, "give it a screen of its own, on which its commands' windows appear")
 	flags.Func("screen", "make that screen `WIDTHxHEIGHT` (default 1280x800)", setScreen(s))
 	flags.StringVar(&s.Host, "host", "", "ssh: reach `[USER@]HOST[:PORT]`")
 	flags.StringVar(&s.SSHConfig, "ssh-config", "", "ssh: read `FILE` in place of ~/.ssh/config")
-	flags.BoolVar(&s.Unconfined, "unconfined", false, "ssh: where berth cannot run, accept a plain machine that nothing confines")
-	flags.StringVar(&s.Image, "image", "", "docker: use `IMAGE` in place of berth's own")
+	flags.BoolVar(&s.Unconfined, "unconfined", false, "ssh, plugins: where berth cannot run, accept a plain machine that nothing confines")
+	flags.StringVar(&s.Image, "image", "", "docker, plugins: use `IMAGE` in place of the usual one")
 	flags.StringVar(&s.Container, "container", "", "docker: build a sandbox in your running container `NAME`")
 	flags.StringArrayVar(&s.Private, "private", nil, "docker: give the machine its own `DIR` of the project, such as node_modules")
 	checkout.add(flags)
@@ -104,7 +109,8 @@ func isMeant(ctx context.Context, f *berth.Fleet, name string) bool {
 		if m.Checkout != nil {
 			m.Settings = provider.Settings{Dir: m.Checkout.Repo}
 		}
-		return m.Name == name && (m.Settings.Host != "" || m.Settings.Container != "" || fspath.Within(fspath.Resolve(here).Path, m.Settings.Dir))
+		return m.Name == name && (m.Settings.Host != "" || m.Settings.Container != "" || m.Checkout == nil && !fleet.IsBuiltIn(m.Provider) ||
+			fspath.Within(fspath.Resolve(here).Path, m.Settings.Dir))
 	})
 }
 

@@ -34,6 +34,7 @@ var keys = []struct{ name, takes string }{
 	{"sockets", `a list of paths, such as ["/run/postgresql/.s.PGSQL.5432"]`},
 	{"ssh_agent", "true or false"},
 	{"agents", "a table for each agent, with the lists command, env, allow_hosts and secrets, and the name home_variable"},
+	{"providers", "a table for each plugin, such as [providers.kubernetes], whose values are strings, numbers or booleans"},
 }
 
 // Load reads a file of settings. If there is none, the error is fs.ErrNotExist.
@@ -96,8 +97,8 @@ func topKeys(data []byte) iter.Seq2[string, int] {
 func unknownKey(file string, line int, key string) error {
 	var names []string
 	for _, k := range keys {
-		if rest, ok := strings.CutPrefix(key, k.name+"."); ok && k.name == "agents" {
-			return fmt.Errorf("%s: line %d: unknown key %q in agents, which takes %s", file, line, rest, k.takes)
+		if rest, ok := strings.CutPrefix(key, k.name+"."); ok && (k.name == "agents" || k.name == "providers") {
+			return fmt.Errorf("%s: line %d: unknown key %q in %s, which takes %s", file, line, rest, k.name, k.takes)
 		}
 		if spelt := strings.ReplaceAll(key, "-", "_"); strings.EqualFold(spelt, k.name) || strings.EqualFold(spelt+"s", k.name) {
 			return fmt.Errorf("%s: line %d: unknown key %q; did you mean %s?", file, line, key, k.name)

@@ -32,8 +32,9 @@ type Settings struct {
 	Memory   Size     `toml:"memory"    json:"memory,omitzero"`
 	Pids     Count    `toml:"pids"      json:"pids,omitzero"`
 	Doors
-	// Agents count only in the user's own file.
-	Agents map[string]Agent `toml:"agents" json:"-"`
+	// Agents, and Providers with the settings of each plugin, count only in the user's own file.
+	Agents    map[string]Agent           `toml:"agents"    json:"-"`
+	Providers map[string]map[string]Text `toml:"providers" json:"-"`
 }
 
 // valueError is a value that its key does not take.
@@ -42,6 +43,17 @@ type valueError struct{ key, want, got string }
 func (e *valueError) Error() string { return fmt.Sprintf("want %s, not %q", e.want, e.got) }
 
 // The value types are structs so that decoders use their text methods.
+
+// Text is a string, or a number or a boolean as it is written.
+type Text struct {
+	Value string `toml:"-"`
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (t *Text) UnmarshalText(text []byte) error {
+	t.Value = string(text)
+	return nil
+}
 
 // Net is "none" or "host".
 type Net struct {

@@ -27,7 +27,7 @@ func (f *Fleet) PlanDoors(ctx context.Context, q *lease.Request) error {
 		return err
 	}
 	s, request := q.Settings, access.Request(nil)
-	dir, elsewhere := s.Dir, s.Host != "" || s.Container != "" || s.OwnDir || s.Dir != "" && !fspath.IsDir(s.Dir)
+	dir, elsewhere := s.Dir, s.Host != "" || s.Container != "" || s.OwnDir || f.IsPlugin(q.Provider) || s.Dir != "" && !fspath.IsDir(s.Dir)
 	if dir == "" || elsewhere {
 		dir = "."
 	}

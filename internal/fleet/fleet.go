@@ -1,4 +1,4 @@
-// Package fleet puts the built-in providers and the user's leases together.
+// Package fleet puts the built-in providers, the plugins and the user's leases together.
 package fleet
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/berth-sh/berth/internal/local"
 	"github.com/berth-sh/berth/internal/mux"
 	"github.com/berth-sh/berth/internal/plain"
+	"github.com/berth-sh/berth/internal/pluginhost"
 	"github.com/berth-sh/berth/internal/ssh"
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/provider"
@@ -37,7 +38,9 @@ type Fleet struct {
 
 	mu     sync.Mutex
 	leases *lease.Manager
-	closed bool
+	// plugins is set with leases, for good.
+	plugins *pluginhost.Host
+	closed  bool
 }
 
 // Leases returns the user's leases.
@@ -56,7 +59,9 @@ func (f *Fleet) Leases(ctx context.Context) (*lease.Manager, error) {
 	}
 	providers := map[string]provider.Provider{"local": local.Provider{}, "ssh": ssh.New(), "docker": docker.New()}
 	maps.Copy(providers, f.Providers)
+	f.plugins = pluginhost.New(dirs)
 	f.leases, err = lease.Open(ctx, lease.Options{
+		Plugin: f.findPlugin, Plugins: pluginhost.Installed,
 		Dir: filepath.Join(dirs.State, "leases"), Providers: providers, Notify: f.Notify, Progress: f.Progress,
 		Guest:   func(arch string) (string, error) { return guestbin.Find(f.Guest, arch) },
 		Salvage: f.Salvage, Forget: func(id string) error { return checkpoint.RemoveMachine(dirs.State, id) },
@@ -72,6 +77,7 @@ func (f *Fleet) Close() error {
 	if f.leases, f.closed = nil, true; leases == nil {
 		return nil
 	}
+	defer f.plugins.Close()
 	return leases.Close()
 }
 

@@ -108,6 +108,32 @@ func (p Policy) Online() bool {
 	return online
 }
 
+// Restriction names a setting that a plain machine would break, or returns "".
+func (p Policy) Restriction() string {
+	for _, s := range []*config.Settings{&p.Flags, p.File} {
+		switch {
+		case s == nil:
+		case len(s.Deny) > 0:
+			return "--deny"
+		case len(s.Read) > 0:
+			return "--read"
+		case s.ReadOnly != nil && *s.ReadOnly:
+			return "--read-only"
+		case s.Strict != nil && *s.Strict:
+			return "--strict"
+		case s.Net.Set && !s.Net.Host:
+			return "--net none"
+		case !s.Empty():
+			return "--allow-host, or any other door"
+		case s.Memory.Bytes != 0:
+			return "--memory"
+		case s.Pids.N != 0:
+			return "--pids"
+		}
+	}
+	return ""
+}
+
 // Env returns the variables that p sets, as "NAME=VALUE".
 func (p Policy) Env() (env []string) {
 	if p.File != nil {

@@ -157,7 +157,11 @@ func (m *Manager) create(ctx context.Context, q Request, r *Record, access guest
 		spec.IdleLimit = IdleLimit
 	}
 	spec.Config = guestconfig.With(spec, access).Encode()
-	made, err := m.Providers[q.Provider].Create(ctx, spec)
+	var made provider.Created
+	p, err := m.providerOf(r)
+	if err = provider.NothingMade(err); err == nil {
+		made, err = p.Create(ctx, spec)
+	}
 	if refusal, ok := errors.AsType[*provider.Error](err); ok && refusal.NothingMade {
 		return nil, errors.Join(err, m.store.change(func(t *tx) error { t.forget(r); return nil }))
 	}

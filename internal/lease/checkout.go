@@ -63,8 +63,7 @@ func (m *Manager) enter(ctx context.Context, r *Record, visit Visitor) error {
 
 // enterAlone ends the machine's processes before the visit, and the machine after it.
 func (m *Manager) enterAlone(ctx context.Context, r *Record, ref provider.Ref, visit Visitor) (err error) {
-	p := m.Providers[r.Machine.Provider]
-	if err := p.Stop(ctx, ref); err != nil {
+	if err := m.stop(ctx, r, ref); err != nil {
 		return err
 	}
 	// By its own clock, the machine's time may have ended only during the first attempt.
@@ -81,7 +80,7 @@ func (m *Manager) enterAlone(ctx context.Context, r *Record, ref provider.Ref, v
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupLimit)
 	defer cancel()
-	_ = p.Stop(ctx, ref) // or it stops when it has been idle
+	_ = m.stop(ctx, r, ref) // or it stops when it has been idle
 	return err
 }
 

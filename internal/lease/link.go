@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-sh/berth/internal/capability"
 	"github.com/berth-sh/berth/internal/mux"
 	"github.com/berth-sh/berth/provider"
 )
@@ -41,13 +42,22 @@ func (m *Manager) connectAs(ctx context.Context, r *Record, ref provider.Ref) (*
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, helloLimit)
+	defer cancel()
+	var listed []capability.Verb
+	worker, isPlugin := p.(plugin)
+	if isPlugin {
+		if listed, err = worker.Resume(ctx, ref); err != nil {
+			return nil, err
+		}
+	}
 	link := &Link{Record: r}
 	if executor, ok := p.(provider.Executor); ok && r.Machine.Plain {
 		link.Execute = func(ctx context.Context, c provider.Command) (int, error) { return executor.Execute(ctx, ref, c) }
+		r.Machine.Verbs = slices.DeleteFunc(listed, func(verb capability.Verb) bool { return verb == capability.DuplexOpen })
+		link.Capabilities = m.Capabilities(r)
 		return link, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, helloLimit)
-	defer cancel()
 	// A guest that was just ending hangs up, and the next attempt starts another.
 	for range 2 {
 		stream, dialErr := p.Dial(ctx, ref)
@@ -69,7 +79,9 @@ func (m *Manager) connectAs(ctx context.Context, r *Record, ref provider.Ref) (*
 	for _, line := range hello.Notices {
 		m.Notify(line)
 	}
-	r.Machine.Verbs, r.Machine.Enforcement = hello.Verbs, hello.Enforcement
+	if r.Machine.Verbs, r.Machine.Enforcement = hello.Verbs, hello.Enforcement; isPlugin {
+		r.Machine.Verbs = through(listed, hello.Verbs)
+	}
 	link.Capabilities = m.Capabilities(r)
 	return link, nil
 }

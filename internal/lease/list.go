@@ -98,3 +98,15 @@ func (l *Listed) note(found []provider.Found, err error) {
 		}
 	}
 }
+
+// Installation returns the label that all of these leases' machines have.
+func (m *Manager) Installation() string { return m.store.installation }
+
+// Holds reports whether a lease answers for the machine with an ID.
+func (m *Manager) Holds(machineID string) (held bool, err error) {
+	err = m.store.change(func(t *tx) error {
+		held = t.one("holds AND machine = ?", machineID) != nil
+		return nil
+	})
+	return held, err
+}

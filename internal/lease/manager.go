@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/berth-sh/berth/internal/capability"
 	"github.com/berth-sh/berth/provider"
 )
 
-// Options configure a Manager. Those from Salvage on may be nil.
+// Options configure a Manager. Those from Plugin on may be nil.
 type Options struct {
 	// Dir is where the records are.
 	Dir       string
@@ -24,6 +20,10 @@ type Options struct {
 	Guest            func(arch string) (string, error)
 	Notify, Progress func(line string)
 
+	// Plugin returns the provider with a name that Providers lacks, for a machine that works on
+	// project. It returns neither that nor an error if there is none. Plugins names all there may be.
+	Plugin  func(name, project string) (provider.Provider, error)
+	Plugins func() []string
 	// Salvage saves the work in a checkout that is about to be destroyed.
 	Salvage Visitor
 	// Forget removes what else this host keeps for the machine with an ID.
@@ -79,46 +79,6 @@ func (m *Manager) Close() error {
 		}
 	}
 	return m.store.explain(m.store.db.Close())
-}
-
-func (m *Manager) provider(name string) (provider.Provider, error) {
-	if p := m.Providers[name]; p != nil {
-		return p, nil
-	}
-	known := strings.Join(slices.Sorted(maps.Keys(m.Providers)), ", ")
-	return nil, provider.Errorf(provider.InvalidProvider, "there is no provider %q; the providers are %s", name, known)
-}
-
-// providerOf returns the very provider that made r's machine, not another of its name.
-func (m *Manager) providerOf(r *Record) (provider.Provider, error) {
-	if r.Broken != nil {
-		return nil, fmt.Errorf("%s is broken, and is not used: %w", r.Title(), r.Broken)
-	}
-	if p := m.Providers[r.Machine.Provider]; p != nil && p.Describe().ID == r.Machine.ProviderID {
-		return p, nil
-	}
-	return nil, provider.Errorf(provider.InvalidProvider, "%s was made by the provider %s, which this program does not have", r.Title(), r.Machine.ProviderID)
-}
-
-func (m *Manager) ref(r *Record) provider.Ref {
-	machine := &r.Machine
-	return provider.Ref{
-		Installation: m.store.installation, ID: machine.ID, Name: machine.Name, Handle: machine.Handle, Settings: machine.Settings,
-		Guest: m.Guest, Notify: m.Notify, Progress: m.Progress,
-	}
-}
-
-// Capabilities returns what r may use, by what its machine last said.
-func (m *Manager) Capabilities(r *Record) provider.Capabilities {
-	p, err := m.providerOf(r)
-	if err != nil {
-		return provider.Capabilities{}
-	}
-	narrowing := r.Narrowing
-	_, err = p.Prepare(r.Machine.Settings)
-	narrowing.Unresolved = err != nil
-	granted, _ := capability.Resolve(p.Describe().Declared, r.Machine.Verbs, narrowing)
-	return granted
 }
 
 // errClaimed makes [Manager.whenFree] wait and try again.

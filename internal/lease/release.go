@@ -47,7 +47,7 @@ func (m *Manager) endRun(r *Record, failed bool, reason string) {
 }
 
 func (m *Manager) reusable(r *Record) bool {
-	if _, err := m.providerOf(r); err != nil {
+	if !m.hasProvider(r) {
 		// This program cannot tell, so the machine is spared.
 		return r.Machine.Scope != "" && !r.Narrowing.NoReuse
 	}
@@ -70,11 +70,7 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 		return err
 	}
 	// Its lease is a run's to end.
-	p, err := m.providerOf(unnamed)
-	if err != nil {
-		return err
-	}
-	return p.Stop(ctx, m.ref(unnamed))
+	return m.stop(ctx, unnamed, m.ref(unnamed))
 }
 
 // Remove destroys a machine, whoever holds it. One whose record is broken is only forgotten.
@@ -132,6 +128,9 @@ func (m *Manager) cleanUp(ctx context.Context, r *Record, unattended bool) error
 	if ref.Unattended = unattended; r.Cleanup.Keep {
 		act, verb = p.Stop, "stop"
 	}
+	if worker, ok := p.(plugin); ok && r.Cleanup.Keep && r.Machine.Name == "" {
+		act = worker.Release
+	}
 	if err = m.salvage(ctx, r, ref); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, cleanupLimit)
 		defer cancel()
@@ -145,15 +144,18 @@ func (m *Manager) cleanUp(ctx context.Context, r *Record, unattended bool) error
 		}
 		return m.store.put(r)
 	}
-	c.Attempts++
+	attempted := !errors.Is(err, provider.WorkerDown)
+	if attempted {
+		c.Attempts++
+	}
 	c.Status, c.NextAttempt, c.Failure = "failed", m.Now().Add(lastRetry), provider.CleanupFailed
 	if c.Attempts < warnAfter {
-		c.NextAttempt = m.Now().Add(firstRetry << (c.Attempts - 1))
+		c.NextAttempt = m.Now().Add(firstRetry << max(c.Attempts-1, 0))
 	}
 	if code, ok := errors.AsType[provider.Code](err); ok && isPlain(code) {
 		c.Failure = code
 	}
-	if c.Attempts == warnAfter {
+	if c.Attempts == warnAfter && attempted {
 		m.Notify(fmt.Sprintf("%d attempts to %s %s have failed (%s); `berth gc` tries again and says why", warnAfter, verb, r.Title(), c.Failure))
 	}
 	return errors.Join(provider.Errorf(provider.CleanupFailed, "cannot %s %s, so `berth gc` will try again: %w", verb, r.Title(), err), m.store.put(r))

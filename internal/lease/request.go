@@ -57,7 +57,7 @@ func (m *Manager) draft(q Request) (*Record, guestconfig.Policy, error) {
 	if err := q.check(); err != nil {
 		return nil, none, err
 	}
-	p, err := m.provider(q.Provider)
+	p, err := m.Provider(q.Provider)
 	if err != nil {
 		return nil, none, err
 	}
@@ -89,13 +89,13 @@ func (m *Manager) draft(q Request) (*Record, guestconfig.Policy, error) {
 		name, _, _ := strings.Cut(entry, "=")
 		r.Machine.Variables = append(r.Machine.Variables, name)
 	}
-	r.Machine.Scope, r.Machine.Fingerprint = m.identify(q, &r.Machine, access)
+	r.Machine.Scope, r.Machine.Fingerprint = m.identify(q, p, &r.Machine, access)
 	return r, access, nil
 }
 
 // Prepare checks and completes settings for the provider with a name. It changes nothing.
 func (m *Manager) Prepare(name string, s provider.Settings) (provider.Settings, error) {
-	p, err := m.provider(name)
+	p, err := m.Provider(name)
 	if err == nil {
 		s, err = p.Prepare(s)
 	}
@@ -119,7 +119,7 @@ func (q Request) check() error {
 }
 
 // identify works out which machines could serve q, and what they must be made of.
-func (m *Manager) identify(q Request, machine *Machine, access guestconfig.Policy) (scope, fingerprint string) {
+func (m *Manager) identify(q Request, p provider.Provider, machine *Machine, access guestconfig.Policy) (scope, fingerprint string) {
 	l := q.Labels
 	work := [2]string{"workspace", l.Workspace}
 	if l.Workspace == "" {
@@ -139,6 +139,10 @@ func (m *Manager) identify(q Request, machine *Machine, access guestconfig.Polic
 		recipe = *q.Checkout
 		recipe.Policy = policy.Settings{} // Access has what that comes to
 	}
+	var secrets map[string]string
+	if worker, ok := p.(plugin); ok {
+		secrets = worker.Secrets()
+	}
 	return scope, digest(m.store.key, struct {
 		Who      [5]string
 		What     [4]string
@@ -148,9 +152,10 @@ func (m *Manager) identify(q Request, machine *Machine, access guestconfig.Polic
 		Doors  doors.Plan `json:",omitzero"`
 		TTL    time.Duration
 		// A machine that need not end itself is no use to a caller that counts on that.
-		SoftTTL  bool            `json:",omitempty"`
-		Checkout checkout.Recipe `json:",omitzero"`
-	}{who, [...]string{l.AgentType, machine.Provider, machine.ProviderID, machine.ProviderVersion}, machine.Settings, access, q.Doors, q.TTL, q.SoftTTL && q.TTL > 0, recipe})
+		SoftTTL  bool              `json:",omitempty"`
+		Checkout checkout.Recipe   `json:",omitzero"`
+		Secrets  map[string]string `json:",omitempty"`
+	}{who, [...]string{l.AgentType, machine.Provider, machine.ProviderID, machine.ProviderVersion}, machine.Settings, access, q.Doors, q.TTL, q.SoftTTL && q.TTL > 0, recipe, secrets})
 }
 
 // Route is the same for as long as the machine is reached in the same place.

@@ -38,7 +38,7 @@ func (m *Manager) resume(ctx context.Context, old, wanted *Record) (*Link, error
 	}
 	if err == nil && old.Machine.Name == "" && !m.mayResume(old, wanted) {
 		if link.Close(); old.State != Active {
-			_ = m.Providers[old.Machine.Provider].Stop(ctx, m.ref(old)) // or `berth ls` shows it running
+			_ = m.stop(ctx, old, m.ref(old)) // or `berth ls` shows it running
 		}
 		err = fmt.Errorf("%s can no longer be resumed: %w", old.Title(), capability.ErrNotGranted)
 	}

@@ -151,8 +151,7 @@ func (m *Manager) claimDue(t *tx, claimant *token, tried map[string]bool) (due [
 		if r.Holds {
 			m.settle(r)
 		}
-		_, absent := m.providerOf(r)
-		if (r.State == PendingCleanup || !r.Holds) && (tried != nil || absent == nil && !now.Before(r.Cleanup.NextAttempt)) {
+		if (r.State == PendingCleanup || !r.Holds) && (tried != nil || !now.Before(r.Cleanup.NextAttempt) && m.hasProvider(r)) {
 			t.claim(r, claimant)
 			if due = append(due, r); tried != nil {
 				tried[r.ID] = true

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/berth-sh/berth/provider"
 )
 
 const (
@@ -131,6 +133,8 @@ type link struct {
 	frame []byte
 
 	heard atomic.Bool
+	// reason is set if the provider has said why the connection ended.
+	reason atomic.Pointer[provider.Error]
 }
 
 func newLink(rwc io.ReadWriteCloser) *link {
@@ -140,7 +144,22 @@ func newLink(rwc io.ReadWriteCloser) *link {
 func (l *link) Read(data []byte) (int, error) {
 	n, err := l.in.Read(data)
 	l.heard.Store(true)
-	return n, err
+	return n, l.note(err)
+}
+
+func (l *link) note(err error) error {
+	if reason, ok := errors.AsType[*provider.Error](err); ok {
+		l.reason.CompareAndSwap(nil, reason)
+	}
+	return err
+}
+
+// lost is the error of a stream whose session has ended.
+func (l *link) lost() error {
+	if reason := l.reason.Load(); reason != nil {
+		return fmt.Errorf("%w (%s)", errLost, reason.Error())
+	}
+	return errLost
 }
 
 // Write joins the header of a small frame to its body. yamux writes them apart,
@@ -151,7 +170,7 @@ func (l *link) Write(data []byte) (int, error) {
 		l.frame = append(l.frame, data...)
 		_, err := l.out.Write(l.frame)
 		l.frame = l.frame[:0]
-		return len(data), err
+		return len(data), l.note(err)
 	}
 	// A body that comes alone is never this short.
 	if len(data) == headerSize && data[1] == typeData {
@@ -160,7 +179,8 @@ func (l *link) Write(data []byte) (int, error) {
 			return len(data), nil
 		}
 	}
-	return l.out.Write(data)
+	n, err := l.out.Write(data)
+	return n, l.note(err)
 }
 
 func (l *link) Close() error { return l.close() }

@@ -133,7 +133,7 @@ func (s *Session) Open(ctx context.Context, r Request) (*Stream, error) {
 func (s *Session) open(ctx context.Context, r Request) (*Stream, error) {
 	raw, err := s.yamux.OpenStream()
 	if err != nil {
-		return nil, errLost
+		return nil, s.link.lost()
 	}
 	stream := s.wrap(raw, r.Service != Calls && r.Service != Abort && r.Service != Kill)
 	if err = WriteMessage(stream, r); err == nil && r.Service != Calls {
@@ -213,7 +213,7 @@ func (s *Stream) explain(err error) error {
 	case s.closed.Load():
 		return net.ErrClosed
 	case s.session.Ended():
-		return errLost
+		return s.session.link.lost()
 	case errors.Is(err, yamux.ErrTimeout):
 		return os.ErrDeadlineExceeded
 	}

@@ -31,6 +31,24 @@ type Project struct {
 
 // Find returns the project around dir.
 func Find(dir string) (*Project, error) {
+	p, err := locate(dir)
+	if err != nil {
+		return nil, err
+	}
+	p.StateDir, err = p.dirs.Project(p.Root)
+	return p, err
+}
+
+// Workspaces returns where an agent that starts in dir can write by default. It leaves no state for that.
+func Workspaces(dir string) []string {
+	p, err := locate(dir)
+	if err != nil {
+		return nil
+	}
+	return p.Tainted()
+}
+
+func locate(dir string) (*Project, error) {
 	loc := fspath.Resolve(dir)
 	if loc.Err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, loc.Err)
@@ -43,8 +61,7 @@ func Find(dir string) (*Project, error) {
 	if repo, ok := gitmeta.Find(p.Dir); ok && (repo.WorkTree == p.Dir || !p.holdsHome(repo.WorkTree)) {
 		p.Root, p.repo = repo.WorkTree, repo
 	}
-	p.StateDir, err = p.dirs.Project(p.Root)
-	return p, err
+	return p, nil
 }
 
 // blank returns a project at dir, without looking there.

@@ -186,6 +186,9 @@ func (p *Project) layers(r Request) ([]config.Layer, error) {
 		if len(l.Agents) > 0 {
 			r.Notify(fmt.Sprintf("the agents in %s do not count; move them to %s", l.File, layers[0].File))
 		}
+		if len(l.Providers) > 0 {
+			r.Notify(fmt.Sprintf("the providers in %s do not count; move them to %s", l.File, layers[0].File))
+		}
 	}
 	if r.Agent != nil {
 		layers = append(layers, r.Agent.layer(p, layers))

@@ -7,7 +7,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/remote"
 	"github.com/berth-sh/berth/provider"
@@ -33,7 +32,7 @@ func (p Provider) Create(ctx context.Context, spec provider.Spec) (provider.Crea
 	if c.OwnDir || p.run != nil {
 		return provider.Created{}, provider.NothingMade(unfit)
 	}
-	if setting := restriction(c.Policy); setting != "" {
+	if setting := c.Policy.Restriction(); setting != "" {
 		return provider.Created{}, provider.NothingMade(
 			fmt.Errorf("%w; even with --unconfined, a plain machine could not enforce %s", unfit, setting))
 	}
@@ -77,32 +76,6 @@ func (p Provider) createGuest(ctx context.Context, spec provider.Spec, c guestco
 		err = &unfitError{fmt.Sprintf("berth cannot confine on %s: %v", spec.Settings.Host, err)}
 	}
 	return "", provider.NothingMade(err)
-}
-
-// restriction names a setting that a plain machine would break, or returns "".
-func restriction(p guestconfig.Policy) string {
-	for _, s := range []*config.Settings{&p.Flags, p.File} {
-		switch {
-		case s == nil:
-		case len(s.Deny) > 0:
-			return "--deny"
-		case len(s.Read) > 0:
-			return "--read"
-		case s.ReadOnly != nil && *s.ReadOnly:
-			return "--read-only"
-		case s.Strict != nil && *s.Strict:
-			return "--strict"
-		case s.Net.Set && !s.Net.Host:
-			return "--net none"
-		case !s.Empty():
-			return "--allow-host, or any other door"
-		case s.Memory.Bytes != 0:
-			return "--memory"
-		case s.Pids.N != 0:
-			return "--pids"
-		}
-	}
-	return ""
 }
 
 func (p Provider) createPlain(ctx context.Context, ref provider.Ref, env []string) error {
