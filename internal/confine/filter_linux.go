@@ -36,7 +36,7 @@ func baseFilter(plan *control.Plan, spawnerTID int) *seccomp.Filter {
 	}
 	limitNamespaces(f, plan)
 	limitSockets(f, plan)
-	if !plan.Namespaces {
+	if !plan.Namespaces && !plan.Enclosed {
 		denySharedIPC(f)
 	}
 	return f

@@ -56,6 +56,8 @@ type Plan struct {
 	Unconfined bool
 	// Shielded, with Unconfined, still keeps commands from acting on other processes.
 	Shielded bool
+	// Enclosed says that the sandbox has a container, and so its namespaces, to itself.
+	Enclosed bool
 	// Kept prepares for Regrant.
 	Kept        bool
 	Namespaces  bool
@@ -110,6 +112,7 @@ type Plan struct {
 func (p *Plan) Code(c *codec.Coder) {
 	codec.Bool(c, &p.Unconfined)
 	codec.Bool(c, &p.Shielded)
+	codec.Bool(c, &p.Enclosed)
 	codec.Bool(c, &p.Kept)
 	codec.Bool(c, &p.Namespaces)
 	codec.Bool(c, &p.HostNetwork)

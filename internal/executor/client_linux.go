@@ -182,7 +182,7 @@ func (c *Client) open(ctx context.Context, b *box, bounds bounds, copies []sandb
 		return err
 	}
 	options := sandbox.Options{View: bounds.view, Kept: true, Copies: copies, Exits: b.exits, SharedLimits: c.host.limits, Incidental: project.IsIncidental}
-	options.RunsSelf = bounds.runsSelf
+	options.RunsSelf, options.Enclosed = bounds.runsSelf, c.host.options.Enclosed
 	if sandbox.HasPrivateDirs(bounds.view) {
 		if c.scratch == nil {
 			if c.scratch, err = sandbox.NewScratch(ctx); err != nil {

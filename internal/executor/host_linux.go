@@ -29,6 +29,8 @@ type Options struct {
 	TempDir string
 	// RunsSelf lets a command be [sandbox.Self].
 	RunsSelf bool
+	// Enclosed is as in [sandbox.Options].
+	Enclosed bool
 	// Inlet, if set, has the doors of the ceiling.
 	Inlet *inlet.Inlet
 	// Keys are files with which a sandbox that has the host's network could become

@@ -53,7 +53,7 @@ func socketPair() (ours int, theirs *os.File, _ error) {
 }
 
 func (g *guest) launchDesktop() error {
-	tier := g.server.Host().Report().Tier
+	tier := g.report().Tier
 	if tier == sandbox.Landlock {
 		return errors.New("it needs a /tmp of its own, which a sandbox without namespaces lacks; see `berth doctor` on its host, or use --provider docker")
 	}

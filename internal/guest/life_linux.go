@@ -26,6 +26,9 @@ type guest struct {
 	doors   machineDoors
 	desktop machineDesktop
 	idle    idleness
+	// inPod is set in a pod, and podLacks then has the protections that its cluster does not give.
+	inPod    bool
+	podLacks []string
 	// ctx ends when the machine is to stop.
 	ctx context.Context
 	end context.CancelFunc

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/remote"
 	"github.com/berth-sh/berth/internal/resident"
 	"github.com/berth-sh/berth/provider"
@@ -34,6 +35,10 @@ func play(role string, args []string) int {
 		err = serveResident(args[0])
 	case role == "serve" && len(args) == 1:
 		err = serveContainer(args[0])
+	case role == guestconfig.PodRole && len(args) == 1:
+		err = servePod(args[0])
+	case role == guestconfig.HaltRole:
+		err = haltPod()
 	case role == "attach":
 		err = attach()
 	default:

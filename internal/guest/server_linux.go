@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/berth-sh/berth/internal/capability"
@@ -75,7 +76,7 @@ type task struct {
 }
 
 func (g *guest) hello() mux.Hello {
-	report := g.server.Host().Report()
+	report := g.report()
 	return mux.Hello{
 		Machine: g.config.ID, Verbs: verbs, Dir: g.config.Dir, Notices: g.notices.take(),
 		Enforcement:    mux.Enforcement{Tier: string(report.Tier), Missing: report.Missing},
@@ -84,8 +85,16 @@ func (g *guest) hello() mux.Hello {
 	}
 }
 
+func (g *guest) report() sandbox.Report {
+	report := g.server.Host().Report()
+	if g.inPod {
+		report.Tier, report.Missing = sandbox.Container, slices.Concat(g.podLacks, report.Missing)
+	}
+	return report
+}
+
 func (g *guest) sharesLoopback() bool {
-	tier := g.server.Host().Report().Tier
+	tier := g.report().Tier
 	return tier == sandbox.Landlock || tier == sandbox.Namespaces && g.online()
 }
 

@@ -104,18 +104,20 @@ func (g *guest) adoptContainer(dir string) (err error) {
 	if g.config, err = guestconfig.Load(dir); err != nil {
 		return err
 	}
-	c := g.config
-	if err := c.CheckDeadline(); err != nil {
+	if err := g.config.CheckDeadline(); err != nil {
 		return err
 	}
+	return g.shield(dir)
+}
+
+// shield builds no sandbox, and only keeps commands from the guest.
+func (g *guest) shield(dir string) (err error) {
+	c := g.config
 	container := &project.Container{Share: c.Share, StateDir: filepath.Join(dir, "state")}
 	if c.Share == nil {
 		container.Share = &project.Share{Env: c.Policy.Env(), Offline: !c.Policy.Online()}
 	}
-	for _, entry := range container.Env {
-		name, value, _ := strings.Cut(entry, "=")
-		_ = os.Setenv(name, value) // fails only for what no command could get
-	}
+	export(container.Env)
 	for _, notice := range container.Recover() {
 		g.notices.add(notice)
 	}
@@ -134,6 +136,13 @@ func (g *guest) adoptContainer(dir string) (err error) {
 		go g.watchMounts(container)
 	}
 	return nil
+}
+
+func export(env []string) {
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value) // fails only for what no command could get
+	}
 }
 
 // watchMounts stops the machine when a protection that was asked for by name is lost,

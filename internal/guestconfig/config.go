@@ -24,6 +24,13 @@ const (
 	maxFile = 16 << 20
 )
 
+// These follow [provider.GuestFlag]. PodRole, with the guest's directory, is a pod's main process,
+// and HaltRole stops the machine in that. A plugin may be older than the guest, so both must last.
+const (
+	PodRole  = "pod"
+	HaltRole = "halt"
+)
+
 // Config describes one machine.
 type Config struct {
 	Version      int    `json:"version"`
@@ -106,6 +113,12 @@ func (p Policy) Online() bool {
 		}
 	}
 	return online
+}
+
+// Strict reports whether p itself refuses partial enforcement.
+func (p Policy) Strict() bool {
+	strict := cmp.Or(p.File, new(config.Settings)).With(p.Flags).Strict
+	return strict != nil && *strict
 }
 
 // Restriction names a setting that a plain machine would break, or returns "".

@@ -49,7 +49,7 @@ func flatten(access guestconfig.Policy) pluginwire.Policy {
 	s := cmp.Or(access.File, new(config.Settings)).With(access.Flags)
 	p := pluginwire.Policy{
 		Network: "none", Env: s.Env, Write: s.Write, Read: s.Read, Deny: s.Deny, Memory: s.Memory.Bytes, Pids: s.Pids.N,
-		ReadOnly: s.ReadOnly != nil && *s.ReadOnly, Strict: s.Strict != nil && *s.Strict,
+		ReadOnly: s.ReadOnly != nil && *s.ReadOnly, Strict: access.Strict(),
 	}
 	if access.Online() {
 		p.Network = "host"

@@ -52,13 +52,15 @@ func (b *blueprint) assess() error {
 	if guards {
 		b.lacks("read-only git metadata and settings")
 	}
-	if private {
-		b.lacks("a private /tmp")
+	if !b.plan.Enclosed {
+		if private {
+			b.lacks("a private /tmp")
+		}
+		if !b.plan.HostNetwork {
+			b.lacks("a private loopback")
+		}
+		b.lacks("hidden process and file names")
 	}
-	if !b.plan.HostNetwork {
-		b.lacks("a private loopback")
-	}
-	b.lacks("hidden process and file names")
 	if b.plan.Landlock < landlock.SinceRename {
 		b.lacks("renames between directories")
 	}

@@ -175,6 +175,7 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 		SystemRoot:  isSystemRoot(),
 		Terminal:    b.options.Terminal,
 		Kept:        b.options.Kept,
+		Enclosed:    b.options.Enclosed,
 		Eager:       b.options.Prestarted != nil,
 	}
 	if b.spreadRoot() {

@@ -78,6 +78,10 @@ type Options struct {
 	// RunsSelf lets a Command be [Self], wherever the rules put this program's file.
 	RunsSelf bool
 
+	// Enclosed says that a container holds only berth and its sandboxes. Its /tmp, loopback,
+	// processes and System V IPC are then as good as the sandbox's own.
+	Enclosed bool
+
 	// Exits prepares the sandbox for [Sandbox.HandOver].
 	Exits Exits
 

@@ -3,15 +3,18 @@ package testhost
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-sh/berth/internal/fspath"
 )
@@ -26,14 +29,14 @@ const keeper = `trap '' PIPE; "$0" up "$1" </dev/null >/dev/null && echo up && c
 
 // box is a host that one of the scripts in testhosts/ runs in namespaces of its own.
 type box struct {
-	dir    string
-	keeper *exec.Cmd
-	alive  io.Closer
-	log    bytes.Buffer
+	script, dir string
+	keeper      *exec.Cmd
+	alive       io.Closer
+	log         bytes.Buffer
 }
 
-// startBox runs a script that needs the given programs.
-func startBox(script string, programs ...string) (*box, error) {
+// startBox runs a script, with more variables, that needs the given programs.
+func startBox(script string, env []string, programs ...string) (*box, error) {
 	if err := canBox(programs); err != nil {
 		return nil, err
 	}
@@ -45,8 +48,9 @@ func startBox(script string, programs ...string) (*box, error) {
 	if b.dir, err = Scratch(); err != nil {
 		return nil, err
 	}
-	b.keeper = exec.Command("bash", "-c", keeper, filepath.Join(root, "testhosts", script), b.dir)
-	b.keeper.Env = []string{"PATH=" + systemPath, "HOME=" + b.dir, "EGRESS=" + os.Getenv("EGRESS")}
+	b.script = filepath.Join(root, "testhosts", script)
+	b.keeper = exec.Command("bash", "-c", keeper, b.script, b.dir)
+	b.keeper.Env = append([]string{"PATH=" + systemPath, "HOME=" + b.dir, "EGRESS=" + os.Getenv("EGRESS")}, env...)
 	b.keeper.Dir, b.keeper.Stderr = "/", &b.log
 	b.keeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
 	if b.alive, err = b.keeper.StdinPipe(); err != nil {
@@ -91,6 +95,27 @@ func systemProgram(name string) string {
 		}
 	}
 	return ""
+}
+
+// command runs one of the script's other verbs.
+func (b *box) command(ctx context.Context, verb string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, b.script, append([]string{verb, b.dir}, args...)...)
+	cmd.Dir, cmd.Env = "/", b.keeper.Env
+	return cmd
+}
+
+// output returns that of a command, without the space around it.
+func output(command func(context.Context) *exec.Cmd) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	var stderr strings.Builder
+	cmd := command(ctx)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w: %s", strings.Join(cmd.Args, " "), err, &stderr)
+	}
+	return strings.TrimSpace(string(out)), err
 }
 
 func (b *box) close() error {

@@ -3,11 +3,8 @@ package testhost
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
-	"strings"
 	"testing"
-	"time"
 )
 
 // Docker is a private Docker engine, or Podman's service. It has no network beyond
@@ -29,7 +26,7 @@ func StartPodman() (*Docker, error) {
 }
 
 func startEngine(script string, programs ...string) (*Docker, error) {
-	b, err := startBox(script, append(programs, "docker", "mmdebstrap")...)
+	b, err := startBox(script, nil, append(programs, "docker", "mmdebstrap")...)
 	if err != nil {
 		return nil, err
 	}
@@ -52,16 +49,7 @@ func (d *Docker) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Run runs the docker command, and returns its output without the space around it.
 func (d *Docker) Run(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	defer cancel()
-	var stderr strings.Builder
-	cmd := d.Command(ctx, args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("docker %s: %w: %s", strings.Join(args, " "), err, &stderr)
-	}
-	return strings.TrimSpace(string(out)), err
+	return output(func(ctx context.Context) *exec.Cmd { return d.Command(ctx, args...) })
 }
 
 var sharedDocker, sharedPodman = lazily(StartDocker), lazily(StartPodman)

@@ -27,7 +27,7 @@ const (
 )
 
 func (d *Docker) importImages() error {
-	base, err := debianTarball("git,procps,iproute2")
+	base, err := baseTarball()
 	if err != nil {
 		return err
 	}
@@ -52,15 +52,21 @@ const DesktopBase = "berth-desktop-base:test"
 
 // AddDesktopBase gives the engine that image, with more packages.
 func (d *Docker) AddDesktopBase(more ...string) error {
-	packages := append([]string{
-		"xvfb,openbox,dbus-daemon,at-spi2-core,lxterminal,mousepad,chromium,fonts-dejavu-core,fonts-noto-color-emoji",
-		"fonts-wqy-microhei,ca-certificates,curl,git,procps,python3,xdotool,xinput",
-	}, more...)
-	path, err := debianTarball(strings.Join(packages, ","), `--customize-hook=rm "$1"/etc/apt/sources.list.d/*`)
+	path, err := desktopTarball(more...)
 	if err == nil {
 		_, err = d.Run("import", path, DesktopBase)
 	}
 	return err
+}
+
+func baseTarball() (string, error) { return debianTarball("git,procps,iproute2") }
+
+func desktopTarball(more ...string) (string, error) {
+	packages := append([]string{
+		"xvfb,openbox,dbus-daemon,at-spi2-core,lxterminal,mousepad,chromium,fonts-dejavu-core,fonts-noto-color-emoji",
+		"fonts-wqy-microhei,ca-certificates,curl,git,procps,python3,xdotool,xinput",
+	}, more...)
+	return debianTarball(strings.Join(packages, ","), `--customize-hook=rm "$1"/etc/apt/sources.list.d/*`)
 }
 
 // debianTarball returns the files of an image, which are fetched once from where

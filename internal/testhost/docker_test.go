@@ -13,7 +13,7 @@ import (
 
 func TestEngineEndsWhenItsProcessIsKilled(t *testing.T) {
 	if os.Getenv("HOLD_ENGINE") != "" {
-		b, err := startBox("docker-up.sh", "dockerd")
+		b, err := startBox("docker-up.sh", nil, "dockerd")
 		if err != nil {
 			t.Fatal(err)
 		}

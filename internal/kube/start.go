@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/berth-sh/berth/provider"
+)
+
+// eventsAfter spares the cluster a second watch for a pod that starts at once.
+const eventsAfter = 3 * time.Second
+
+// awaitStart returns when a container of a new pod runs, or as soon as it is plain that it will not.
+func (c *cluster) awaitStart(ctx context.Context, d *draft, pod *core.Pod, container string) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var warning atomic.Pointer[string]
+	warning.Store(new("the cluster gives no reason"))
+	limit := d.nodeWait + startLimit
+	defer time.AfterFunc(limit, func() { fail(startFailed("after %v, %s", limit, *warning.Load())) }).Stop()
+	uid := string(pod.UID)
+	defer time.AfterFunc(eventsAfter, func() { c.heedEvents(ctx, d, uid, &warning, fail) }).Stop()
+
+	var outcome error
+	var nodeTimer *time.Timer
+	err := c.follow(ctx, pod, func(gone bool) bool {
+		if why := unschedulable(pod); why != "" && nodeTimer == nil {
+			nodeTimer = time.AfterFunc(d.nodeWait, func() { fail(startFailed("no node can take it: %s", why)) })
+		} else if pod.Spec.NodeName != "" && nodeTimer != nil {
+			nodeTimer.Stop()
+		}
+		if why := whyOver(pod, gone); why != "" {
+			outcome = startFailed("%s", why)
+		} else {
+			outcome = whyNotStarted(statusOf(pod, container))
+		}
+		return outcome != nil || statusOf(pod, container).State.Running != nil
+	})
+	if nodeTimer != nil {
+		nodeTimer.Stop()
+	}
+	return errors.Join(err, outcome)
+}
+
+func startFailed(format string, args ...any) error {
+	return provider.Errorf(provider.StartFailed, "the pod did not start: %s", fmt.Sprintf(format, args...))
+}
+
+// heedEvents is for what a pod's status does not show. It does without if it may not read them.
+func (c *cluster) heedEvents(ctx context.Context, d *draft, uid string, warning *atomic.Pointer[string], fail func(error)) {
+	told := map[string]bool{}
+	_ = c.watch(ctx, c.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+uid), func(e watch.Event) bool {
+		event, ok := e.Object.(*core.Event)
+		if !ok || event.Type != core.EventTypeWarning && event.Reason != "Pulling" {
+			return false
+		}
+		if warning.Store(&event.Message); !told[event.Message] {
+			told[event.Message] = true
+			d.Progress(event.Message)
+		}
+		// Other failures to make it, as for want of an address, may pass.
+		if event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "runtime") {
+			fail(startFailed("%s", event.Message))
+		}
+		return false
+	})
+}
+
+func unschedulable(pod *core.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == core.PodScheduled && c.Status == core.ConditionFalse && c.Reason == core.PodReasonUnschedulable {
+			return c.Message
+		}
+	}
+	return ""
+}
+
+var errNoShell = errors.New("its image has no sh")
+
+// whyNotStarted is nil for a container that runs for the first time, or may yet.
+func whyNotStarted(s core.ContainerStatus) error {
+	if end := lastEnd(s); end != nil {
+		if s.Name == mainContainer && strings.Contains(end.Message, `"sh"`) && strings.Contains(end.Message, "not found") {
+			return errNoShell
+		}
+		return startFailed("%s", describeEnd(end))
+	}
+	switch w := s.State.Waiting; {
+	case w == nil || w.Reason == "" || w.Reason == "ContainerCreating" || w.Reason == "PodInitializing":
+		return nil
+	case strings.Contains(w.Reason, "Image"):
+		return provider.Errorf(provider.ImageMissing, "the pod cannot get the image %s: %s: %s", s.Image, w.Reason, w.Message)
+	case s.Name == mainContainer && strings.Contains(w.Message, "executable") && strings.Contains(w.Message, "sh"):
+		return errNoShell
+	default:
+		return startFailed("%s: %s", w.Reason, w.Message)
+	}
+}
