@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/lease"
+	"github.com/berth-sh/berth/internal/pluginhost"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/provider"
 )
@@ -28,8 +29,9 @@ func (s *Session) prepare(ctx context.Context, w *Wish) (*lease.Record, error) {
 	if err != nil && !errors.Is(err, provider.UnknownMachine) {
 		return nil, err
 	}
+	// A plugin's program does not run before the user has agreed.
 	leases, err := s.records.Leases(ctx)
-	if w.Settings.Desktop = w.Kind != Shell; err == nil {
+	if w.Settings.Desktop = w.Kind != Shell; err == nil && !s.isPlugin(w.Transport) {
 		w.Settings, err = leases.Prepare(w.Transport, w.Settings)
 	}
 	if err == nil && old != nil && old.Labels.Owner == spawner && !s.owns(old) {
@@ -40,6 +42,10 @@ func (s *Session) prepare(ctx context.Context, w *Wish) (*lease.Record, error) {
 		old = nil
 	}
 	return old, err
+}
+
+func (s *Session) isPlugin(name string) bool {
+	return s.records.IsPlugin(name) && slices.Contains(pluginhost.Installed(), name)
 }
 
 func (s *Session) exists(ctx context.Context, id string) bool {
@@ -53,53 +59,6 @@ func ownedElsewhere(r *lease.Record) error {
 
 func nameTaken(id string) error {
 	return provider.Errorf(provider.NameTaken, "there is a computer %s already; switch to it, or choose another id", id)
-}
-
-// Spawn makes a machine over the session's project that ends with the session, and makes it the active one.
-func (s *Session) Spawn(ctx context.Context, w Wish, ask Ask) (Entry, error) {
-	unlock, err := s.lock(ctx)
-	if err != nil {
-		return Entry{}, err
-	}
-	defer unlock()
-	w.Transport, w.Kind, w.Settings.Dir = cmp.Or(w.Transport, "docker"), cmp.Or(w.Kind, DesktopOnly), s.top
-	if w.Transport == "ssh" || w.Settings.Container != "" {
-		return Entry{}, provider.Errorf(provider.InvalidProvider, "an SSH host or an existing container cannot be spawned; register it")
-	}
-	if old, err := s.prepare(ctx, &w); err != nil {
-		return Entry{}, err
-	} else if old != nil {
-		return Entry{}, nameTaken(w.ID)
-	}
-	what, flag := fmt.Sprintf("spawn the %s machine %s over %s", w.Transport, w.ID, s.top), "--allow-provider "+w.Transport
-	allowed := slices.Contains(s.Allowed.Providers, w.Transport)
-	if image := w.Settings.Image; image != "" {
-		what, flag, allowed = what+", from the image "+image, "--allow-image "+image, slices.Contains(s.Allowed.Images, image)
-	}
-	if !allowed {
-		if err := consent(ctx, ask, what, flag); err != nil {
-			return Entry{}, err
-		}
-	}
-	place, err := s.Later()
-	if err != nil {
-		return Entry{}, err
-	}
-	place.Settings.Publish = nil // the local sandbox has those ports
-	l, entry, err := s.acquire(ctx, w, berth.Environment{Policy: place.Settings, TTL: spawnedLife}, berth.Claim{Owner: spawner, Run: s.ID, Agent: s.ID})
-	if w.Transport == "docker" && errors.Is(err, provider.Unavailable) {
-		err = &provider.Error{Code: DockerUnavailable, Err: err}
-	}
-	if err != nil {
-		return Entry{}, err
-	}
-	s.spawned[w.ID] = l
-	c, err := s.activate(ctx, w.ID, l.MachineID)
-	if err == nil {
-		entry.Active = true
-		c.Done()
-	}
-	return entry, err
 }
 
 // Register makes a lasting machine on an SSH host or in a container of the user's. One

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/lease"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/provider"
@@ -81,6 +82,8 @@ func whereabouts(m lease.Machine) string {
 	switch s := m.Settings; {
 	case m.Checkout != nil:
 		return m.Provider + ", with a checkout of " + m.Checkout.Repo
+	case !fleet.IsBuiltIn(m.Provider):
+		return strings.TrimSuffix(m.Provider+", at "+m.Handle, ", at ")
 	case s.Container != "":
 		return "in the container " + s.Container
 	case s.Host != "":

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/lease"
+	"github.com/berth-sh/berth/internal/pluginhost"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/provider"
 )
@@ -33,7 +34,11 @@ func (s *Session) checkCap(ctx context.Context, r *lease.Record) error {
 		return err
 	}
 	m := r.Machine
-	excess := m.Rights.Beyond(choices.Rights(p.Root), m.Settings.Host == "" && m.Settings.Container == "" && m.Checkout == nil)
+	ceiling, byPlugin := choices.Rights(p.Root), strings.HasPrefix(m.ProviderID, pluginhost.IDPrefix)
+	if byPlugin && m.Checkout == nil {
+		ceiling.Deny, ceiling.ReadOnly = nil, false // it has none of the project's files
+	}
+	excess := m.Rights.Beyond(ceiling, m.Settings.Host == "" && m.Settings.Container == "" && m.Checkout == nil && !byPlugin)
 	if m.Plain {
 		excess = append(excess, "is unconfined")
 	}

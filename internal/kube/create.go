@@ -44,6 +44,9 @@ func (p *Provider) Create(ctx context.Context, spec provider.Spec) (provider.Cre
 	return provider.Created{Handle: c.namespace + "/" + pod.Name, ExpiresAt: d.expires}, err
 }
 
+// minMemory holds berth's own processes. With less, a pod thrashes for a minute before it is killed.
+const minMemory = 64 << 20
+
 func newDraft(spec provider.Spec) (d *draft, err error) {
 	if setting := unenforceable(spec.Policy); setting != "" {
 		return nil, fmt.Errorf("%w: %s", errors.ErrUnsupported, setting)
@@ -51,6 +54,9 @@ func newDraft(spec provider.Spec) (d *draft, err error) {
 	d = &draft{Spec: spec, online: spec.Policy.Network != nil && *spec.Policy.Network == policy.HostNetwork, expires: spec.Deadline}
 	if d.shape, err = shapeOf(spec.Settings); err != nil {
 		return nil, err
+	}
+	if limit := d.resources(spec.Policy.Memory).Limits[core.ResourceMemory]; limit.Value() < minMemory {
+		return nil, invalid("a pod needs at least 64Mi of memory, and its limit is %s", &limit)
 	}
 	if d.expires.IsZero() {
 		d.expires = time.Now().Add(d.lifetime)

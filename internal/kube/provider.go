@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
 	"github.com/berth-sh/berth/internal/capability"
 	"github.com/berth-sh/berth/provider"
 	"github.com/berth-sh/berth/provider/plugin"
@@ -20,7 +23,11 @@ type Provider struct {
 }
 
 // New returns the provider.
-func New() *Provider { return &Provider{clusters: map[address]*cluster{}} }
+func New() *Provider {
+	// client-go logs the end of each stream as three errors. Real ones are returned too.
+	klog.SetLogger(logr.Discard())
+	return &Provider{clusters: map[address]*cluster{}}
+}
 
 // Describe implements [provider.Provider].
 func (*Provider) Describe() provider.Description {

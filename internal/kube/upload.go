@@ -19,10 +19,10 @@ import (
 
 // receiveScript takes the guest and its file from stdin, unless an earlier container of the pod has.
 // So the values of variables are in no object of the cluster. Kubernetes would expand a "$(".
-const receiveScript = `cd ` + guestDir + ` && if [ ! -x berth ]; then
-	read -r ask && uname -m && read -r size && IFS= read -r config && printf %s "$config" >` + provider.ConfigFile + ` &&
-	head -c "$size" >new && chmod 555 new && mv new berth && echo received || { echo failed; exit 1; }
-fi && cd / || exit
+const receiveScript = `[ -x ` + guestDir + `/berth ] || (
+	cd ` + guestDir + ` && read -r ask && uname -m && read -r size && IFS= read -r config && printf %s "$config" >` + provider.ConfigFile + ` &&
+	head -c "$size" >new && chmod 555 new && mv new berth && echo received
+) || { echo failed; exit 1; }
 `
 
 const uploadLimit = 5 * time.Minute

@@ -11,7 +11,7 @@ import (
 type computerArgs struct {
 	Action     string `json:"action"`
 	ID         string `json:"id,omitempty"`
-	Transport  string `json:"transport,omitempty"   jsonschema:"docker, local or ssh"`
+	Transport  string `json:"transport,omitempty"   jsonschema:"docker, local, ssh or a plugin"`
 	Label      string `json:"label,omitempty"`
 	Platform   string `json:"platform,omitempty"`
 	Kind       string `json:"kind,omitempty"        jsonschema:"default desktop for spawn, which has no shell"`

@@ -3,6 +3,8 @@ package providertest_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/berth-sh/berth"
@@ -48,6 +50,20 @@ func TestSSH(t *testing.T) {
 func TestPlainSSH(t *testing.T) {
 	host := testhost.OwnSSH(t, testhost.SSHDOptions{System: "Plan9"})
 	conform(t, "ssh", provider.Settings{Host: host.Host, SSHConfig: host.Config, Unconfined: true})
+}
+
+// The example is in Python, and can only execute.
+func TestExecuteOnlyPlugin(t *testing.T) {
+	if _, err := exec.LookPath("python3"); err != nil {
+		testhost.Missing(t, "python3")
+	}
+	examples, err := filepath.Abs("../../docs/examples")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", examples+":/usr/bin:"+os.Getenv("PATH"))
+	t.Chdir(t.TempDir())
+	conform(t, "folder", provider.Settings{Unconfined: true, Extra: map[string]string{"root": testhost.Dir(t)}})
 }
 
 func TestDocker(t *testing.T) {

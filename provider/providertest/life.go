@@ -13,8 +13,8 @@ func listing(c *checker, m *berth.Machine, name string) {
 	equal(c, "the state", info.State, "running")
 	equal(c, "the lease", info.Lease.State, "active")
 	equal(c, "the capabilities", info.Capabilities, m.Capabilities())
-	if info.Enforcement == "none" {
-		equal(c, "a plain machine's capabilities", info.Capabilities, provider.Capabilities{})
+	if granted := info.Capabilities; info.Enforcement == "none" {
+		equal(c, "a plain machine has streams", granted.DuplexCommandStream || granted.NativeSyncIn || granted.NativeSyncOut, false)
 	}
 	other := c.env
 	other.Policy.Env = nil
@@ -49,7 +49,7 @@ func lasting(c *checker, m *berth.Machine, name string) {
 	c.ok(c.fleet.Stop(c.ctx, name))
 
 	equal(c, "the file after resuming", c.sh(m, "cat "+ownFile+" && rm "+ownFile, note), "kept")
-	equal(c, "the job after resuming", c.sh(m, `cat "/proc/$1/comm" 2>/dev/null | grep -x sleep || :`, job), "")
+	equal(c, "the job after resuming", c.sh(m, `grep -s '(sleep) [^Z]' "/proc/$1/stat" || :`, job), "")
 	equal(c, "the policy's variable after resuming", c.sh(m, `echo "$PROVIDERTEST"`), "a 'b' $c")
 	equal(c, "the state after resuming", c.info(name).State, "running")
 }
