@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -82,6 +83,25 @@ var guestOnce = sync.OnceValues(func() (string, error) {
 	_ = os.Remove(next)
 	return guest, errors.Join(os.Link(built, next), os.Rename(next, guest))
 })
+
+// PluginVariable is set, to the directory that it is installed in, when a test's program is to act as a plugin.
+const PluginVariable = "BERTH_TEST_PLUGIN"
+
+// InstallAsPlugin makes this program the plugin with a name in dir. The race detector then watches that too.
+func InstallAsPlugin(dir, name string) error {
+	self, err := os.Executable()
+	if err == nil {
+		err = os.MkdirAll(dir, 0o755)
+	}
+	if err != nil {
+		return err
+	}
+	// A file that is being written cannot be executed, and a fork could inherit this one's descriptor.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	script := fmt.Sprintf("#!/bin/sh\n%s=%q GORACE=atexit_sleep_ms=0 exec %q \"$@\"\n", PluginVariable, dir, self)
+	return os.WriteFile(dir+"/berth-provider-"+name, []byte(script), 0o755)
+}
 
 // Guest is BuildGuest for a test.
 func Guest(tb testing.TB) string {
