@@ -67,14 +67,20 @@ func (h *hosts) startMaster() error {
 	return master.Run()
 }
 
+// fleet returns the one that the world's commands use.
+func (w *world) fleet(options berth.FleetOptions) (*berth.Fleet, error) {
+	realHome, realPath := os.Getenv("HOME"), os.Getenv("PATH")
+	w.later(func() error { return errors.Join(os.Setenv("HOME", realHome), os.Setenv("PATH", realPath)) })
+	fleet := berth.NewFleet(options)
+	w.later(fleet.Close)
+	return fleet, errors.Join(os.Setenv("HOME", w.home), os.Setenv("PATH", w.dir+":"+realPath), os.Unsetenv("BERTH_HOME"), os.Unsetenv("XDG_STATE_HOME"))
+}
+
 func (h *hosts) attach(flags map[string][]string) error {
-	realHome := os.Getenv("HOME")
-	h.later(func() error { return os.Setenv("HOME", realHome) })
-	if err := errors.Join(os.Setenv("HOME", h.home), os.Unsetenv("BERTH_HOME"), os.Unsetenv("XDG_STATE_HOME")); err != nil {
+	fleet, err := h.fleet(berth.FleetOptions{})
+	if err != nil {
 		return err
 	}
-	fleet := berth.NewFleet(berth.FleetOptions{})
-	h.later(fleet.Close)
 	for name, flags := range flags {
 		if err := h.run(h.project, append([]string{h.berth, "up", name}, flags...)...); err != nil {
 			return err

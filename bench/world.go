@@ -30,13 +30,18 @@ func newWorld() (*world, error) {
 	}
 	w := &world{dir: dir, home: dir + "/home", berth: dir + "/berth"}
 	w.env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + w.home, "LANG=C.UTF-8"}
-	build := exec.Command("go", "build", "-o", w.berth, "github.com/berth-sh/berth/cmd/berth")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := errors.Join(build.Run(), w.furnishHome(w.home)); err != nil {
+	if err := errors.Join(w.build("berth"), w.furnishHome(w.home)); err != nil {
 		w.remove()
 		return nil, err
 	}
 	return w, nil
+}
+
+// build puts one of berth's programs in the world's directory.
+func (w *world) build(name string) error {
+	build := exec.Command("go", "build", "-o", w.dir+"/"+name, "github.com/berth-sh/berth/cmd/"+name)
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	return build.Run()
 }
 
 func (w *world) later(closer func() error) { w.closers = append(w.closers, closer) }

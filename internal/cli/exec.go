@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/express"
+	"github.com/berth-sh/berth/internal/mux"
 	"github.com/berth-sh/berth/policy"
 )
 
@@ -171,6 +172,9 @@ func (j *remoteJob) explain(machine string, err error) error {
 		say(refusal.Name + ": " + refusal.Err.Error())
 		return exitCode(exitNotExecutable)
 	case errors.Is(err, berth.ErrLost):
+		if lost, ok := errors.AsType[*mux.LostError](err); ok {
+			return fmt.Errorf("the connection to %s was lost, so the command's outcome is unknown: %s", machine, lost.Reason)
+		}
 		return express.Lost(machine)
 	case refused:
 		return refusal.Err

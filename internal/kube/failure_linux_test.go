@@ -16,6 +16,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/internal/testhost"
 )
 
@@ -44,8 +45,7 @@ func TestAPodThatCannotStartSaysWhyAndLeavesNothing(t *testing.T) {
 		"could change " + m.project + "/kc": {"--set", "kubeconfig=kc"},
 	} {
 		trying.Go(func() {
-			name := strings.Map(func(r rune) rune { return 'a' + r%26 }, want[:12]) + fmt.Sprint(len(want))
-			if _, said, code := m.try(up(name, flags...)...); code != 125 || !strings.Contains(said, want) {
+			if _, said, code := m.try(up(state.Digest(want), flags...)...); code != 125 || !strings.Contains(said, want) {
 				t.Errorf("with %q: got the code %d and %q, want %q", flags, code, said, want)
 			}
 		})

@@ -20,8 +20,8 @@ import (
 func TestConformance(t *testing.T) {
 	m := newTeam(t)
 	m.inProcess()
+	t.Cleanup(m.leavesNothing)
 	providertest.TestProvider(t, berth.FleetOptions{}, berth.Environment{Provider: "kubernetes"})
-	m.leavesNothing()
 }
 
 func TestTheMainProgramHasNoClientGo(t *testing.T) {
@@ -94,8 +94,7 @@ func TestAnAgentSpawnsADesktopInAPod(t *testing.T) {
 	a := m.mcp("--allow-provider", "kubernetes", "--allow-image", testhost.PodDesktopImage)
 	for _, step := range [][2]string{
 		{"computer", spawn},
-		{"write_file", `{"path":"note.txt","content":""}`},
-		{"open_application", `{"name":"editor","url":"/workspace/project/note.txt"}`},
+		{"run_code", `{"code":"await tools.write_file({path:'note.txt',content:''}); return tools.open_application({name:'editor',url:'/workspace/project/note.txt'})"}`},
 		{"type", `{"text":"Grüße, 世界"}`},
 		{"key", `{"chord":"ctrl+s"}`},
 	} {

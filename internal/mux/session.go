@@ -157,10 +157,16 @@ func (l *link) note(err error) error {
 // lost is the error of a stream whose session has ended.
 func (l *link) lost() error {
 	if reason := l.reason.Load(); reason != nil {
-		return fmt.Errorf("%w (%s)", errLost, reason.Error())
+		return &LostError{reason.Error()}
 	}
 	return errLost
 }
+
+// LostError is [execclient.ErrLost], with the provider's reason.
+type LostError struct{ Reason string }
+
+func (e *LostError) Error() string { return fmt.Sprintf("%v (%s)", errLost, e.Reason) }
+func (*LostError) Unwrap() error   { return errLost }
 
 // Write joins the header of a small frame to its body. yamux writes them apart,
 // which would wake each relay on the way twice.
