@@ -136,17 +136,19 @@ func TestAMachineTakesAFixedNumberOfRequests(t *testing.T) {
 	take := func() string {
 		mu.Lock()
 		defer mu.Unlock()
-		// Only a slow start has the first.
-		taken := slices.DeleteFunc(seen, func(kind string) bool { return kind == "WATCH events" })
+		// A watch is needed only if the pod is not yet as wanted.
+		requests := len(seen)
+		taken := slices.DeleteFunc(seen, func(kind string) bool { return strings.HasPrefix(kind, "WATCH") })
+		same(m, "there are at most three watches", requests-len(taken) <= 3, true)
 		seen = nil
 		return strings.Join(taken, ", ")
 	}
 	m.berth(up("dev")...)
-	same(m, "up", take(), "POST jobs, POST pods, POST networkpolicies, WATCH pods, GET pods/attach, GET pods, GET pods/exec")
+	same(m, "up", take(), "POST jobs, POST pods, POST networkpolicies, GET pods/attach, GET pods, GET pods/exec")
 	m.sh("dev", "sleep 1")
 	same(m, "exec", take(), "GET pods, GET pods/exec")
 	m.berth("rm", "dev")
-	same(m, "rm", take(), "DELETE jobs, DELETE pods, GET pods, WATCH pods, DELETE networkpolicies")
+	same(m, "rm", take(), "DELETE jobs, DELETE pods, GET pods, DELETE networkpolicies")
 }
 
 func TestABusyOrOldServer(t *testing.T) {

@@ -15,25 +15,24 @@ import (
 	"github.com/berth-sh/berth/provider"
 )
 
-// eventsAfter spares the cluster a second watch for a pod that starts at once.
-const eventsAfter = 3 * time.Second
+// errStarted ends the wait for a status, which the kubelet sends up to a second after the event.
+var errStarted = errors.New("the container has started")
 
 // awaitStart returns when a container of a new pod runs, or as soon as it is plain that it will not.
 func (c *cluster) awaitStart(ctx context.Context, d *draft, pod *core.Pod, container string) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	var warning atomic.Pointer[string]
 	warning.Store(new("the cluster gives no reason"))
 	limit := d.nodeWait + startLimit
-	defer time.AfterFunc(limit, func() { fail(startFailed("after %v, %s", limit, *warning.Load())) }).Stop()
-	uid := string(pod.UID)
-	defer time.AfterFunc(eventsAfter, func() { c.heedEvents(ctx, d, uid, &warning, fail) }).Stop()
+	defer time.AfterFunc(limit, func() { end(startFailed("after %v, %s", limit, *warning.Load())) }).Stop()
+	go c.heedEvents(ctx, d, string(pod.UID), container, &warning, end)
 
 	var outcome error
 	var nodeTimer *time.Timer
 	err := c.follow(ctx, pod, func(gone bool) bool {
 		if why := unschedulable(pod); why != "" && nodeTimer == nil {
-			nodeTimer = time.AfterFunc(d.nodeWait, func() { fail(startFailed("no node can take it: %s", why)) })
+			nodeTimer = time.AfterFunc(d.nodeWait, func() { end(startFailed("no node can take it: %s", why)) })
 		} else if pod.Spec.NodeName != "" && nodeTimer != nil {
 			nodeTimer.Stop()
 		}
@@ -47,6 +46,9 @@ func (c *cluster) awaitStart(ctx context.Context, d *draft, pod *core.Pod, conta
 	if nodeTimer != nil {
 		nodeTimer.Stop()
 	}
+	if errors.Is(err, errStarted) {
+		return nil
+	}
 	return errors.Join(err, outcome)
 }
 
@@ -54,11 +56,14 @@ func startFailed(format string, args ...any) error {
 	return provider.Errorf(provider.StartFailed, "the pod did not start: %s", fmt.Sprintf(format, args...))
 }
 
-// heedEvents is for what a pod's status does not show. It does without if it may not read them.
-func (c *cluster) heedEvents(ctx context.Context, d *draft, uid string, warning *atomic.Pointer[string], fail func(error)) {
+// heedEvents is for what a pod's status does not show, or not yet. It does without if it may not read them.
+func (c *cluster) heedEvents(ctx context.Context, d *draft, uid, container string, warning *atomic.Pointer[string], end func(error)) {
 	told := map[string]bool{}
 	_ = c.watch(ctx, c.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.uid="+uid), func(e watch.Event) bool {
 		event, ok := e.Object.(*core.Event)
+		if ok && event.Reason == "Started" && strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+container+"}") {
+			end(errStarted)
+		}
 		if !ok || event.Type != core.EventTypeWarning && event.Reason != "Pulling" {
 			return false
 		}
@@ -68,7 +73,7 @@ func (c *cluster) heedEvents(ctx context.Context, d *draft, uid string, warning 
 		}
 		// Other failures to make it, as for want of an address, may pass.
 		if event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "runtime") {
-			fail(startFailed("%s", event.Message))
+			end(startFailed("%s", event.Message))
 		}
 		return false
 	})

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -34,7 +35,7 @@ func (c *cluster) follow(ctx context.Context, pod *core.Pod, see func(gone bool)
 		case err != nil && !errors.Is(err, provider.Unavailable) && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err):
 			return err
 		case !pause(ctx, attempt, 0):
-			return errors.Join(context.Cause(ctx), err, provider.Errorf(provider.Unavailable, "the cluster at %s keeps ending the watch on a pod", c.server))
+			return cmp.Or[error](context.Cause(ctx), err, provider.Errorf(provider.Unavailable, "the cluster at %s keeps ending the watch on a pod", c.server))
 		}
 		// The watch has ended, and may have missed something. Only a list has a version that is still to be had.
 		var list core.PodList
