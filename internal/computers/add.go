@@ -115,7 +115,7 @@ func (w *Wish) completeForRegister() error {
 func (s *Session) approveRegister(ctx context.Context, w Wish, old *lease.Record, ask Ask) error {
 	settings := w.Settings
 	flag, allowed := "--allow-container "+settings.Container, slices.Contains(s.Allowed.Containers, settings.Container)
-	what := fmt.Sprintf("work %s, as %s", whereabouts(lease.Machine{Settings: settings}), w.ID)
+	what := fmt.Sprintf("work %s, as %s", whereabouts(lease.Machine{Provider: w.Transport, Settings: settings}), w.ID)
 	if settings.Host != "" {
 		// What the user allowed is the host that their own ssh would trust, in a directory of the agent's own.
 		flag = "--allow-ssh " + destination(settings)
