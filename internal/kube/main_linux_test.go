@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -95,7 +96,7 @@ contexts: [{name: team, context: {cluster: c, user: u, namespace: %s}}]}`, url, 
 func (m *team) elsewhere(name string) *team {
 	other := *m
 	other.write(name+"/config.toml", config)
-	other.env = append(m.env[:len(m.env):len(m.env)], "BERTH_HOME="+m.dir+"/"+name)
+	other.env = slices.Concat(m.env, []string{"BERTH_HOME=" + m.dir + "/" + name})
 	return &other
 }
 

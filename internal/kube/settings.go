@@ -55,7 +55,7 @@ func (*Provider) Prepare(s provider.Settings) (provider.Settings, error) {
 	if err := s.Validate(); err != nil {
 		return s, err
 	}
-	if s.Host != "" || s.User != "" || s.Port != 0 || s.SSHConfig != "" || s.KnownHosts != "" || s.Unconfined || s.Engine != "" || s.Container != "" || len(s.Private) > 0 {
+	if s.Host != "" || s.User != "" || s.Port != 0 || s.SSHConfig != "" || s.KnownHosts != "" || s.Unconfined || s.Bare || s.Engine != "" || s.Container != "" || len(s.Private) > 0 {
 		return s, invalid("a pod takes none of the settings for SSH and Docker but --image; `berth doctor --provider kubernetes` lists its own")
 	}
 	dir := path.Clean(cmp.Or(s.Dir, defaultDir))

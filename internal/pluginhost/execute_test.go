@@ -112,7 +112,7 @@ func TestAPluginThatCanOnlyExecuteRefusesTheRest(t *testing.T) {
 	})
 	acquire := w.expect("acquire")
 	order := params[pluginwire.Order](w, acquire)
-	same(s, "the order", fmt.Sprint(order.Policy.Env, order.GuestConfig, order.Serve), "[PASSED=its value] [] []")
+	same(s, "the order", fmt.Sprint(order.Policy.Env, len(order.GuestConfig), order.Serve), "[PASSED=its value] 0 []")
 	w.answer(acquire, `{"handle":"vm"}`)
 	s.ok(done())
 	same(s, "the machine", made, provider.Created{Handle: "vm", Plain: true})

@@ -16,8 +16,9 @@ import (
 const (
 	// APIVersion changes only if an older peer could not follow. New methods and fields need none.
 	APIVersion = 1
-	// MaxLine bounds a message, and MaxChunk the data in one.
-	MaxLine  = 16 << 20
+	// MaxLine bounds a message.
+	MaxLine = 16 << 20
+	// MaxChunk bounds the data in one.
 	MaxChunk = 256 << 10
 	// Window is how much of a route's output may be unacknowledged.
 	Window = 1 << 20

@@ -108,7 +108,7 @@ func (w *worker) read(in io.Reader) error {
 		}
 	}
 	if w.ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // it was told to end
 	}
 	return lines.Err()
 }
