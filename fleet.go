@@ -24,7 +24,14 @@ import (
 // concurrent use, and must be closed.
 //
 // Its errors match a [provider.Code] where one applies.
-type Fleet struct{ fleet *fleet.Fleet }
+type Fleet struct {
+	fleetSite
+
+	fleet *fleet.Fleet
+}
+
+// fleetSite, embedded, lets `berth serve` in and adds nothing to the API.
+type fleetSite = fleet.Site[*Machine]
 
 // FleetOptions configure [NewFleet].
 type FleetOptions struct {
@@ -58,10 +65,13 @@ func NewFleet(options FleetOptions) *Fleet {
 	if options.Notify == nil {
 		options.Notify = toStderr
 	}
-	f := &Fleet{&fleet.Fleet{
+	f := &Fleet{fleet: &fleet.Fleet{
 		Providers: options.Providers, Guest: options.Guest, Secret: options.Secret, Notify: inTurn(options.Notify), Progress: inTurn(options.Progress),
 	}}
 	f.fleet.Salvage = f.salvage
+	f.fleetSite = fleet.SiteOf(fleet.Inside[*Machine]{Fleet: f.fleet, Connect: tethered, Plan: func(ctx context.Context, q *lease.Request) error {
+		return f.plan(ctx, q, nil)
+	}})
 	return f
 }
 

@@ -44,8 +44,8 @@ func TestAPluginFromTheCommandLine(t *testing.T) {
 	} {
 		f.sh("berth up dev --provider folder " + flags).exits(125).says(reason)
 	}
-	f.sh("berth up dev --set root=/x").exits(125).says("local")
-	f.sh("berth up dev --provider folders").exits(125).says("berth-provider-folders")
+	f.sh("berth up dev --set root=/x").exits(125).says("needs --provider")
+	f.sh("berth up dev --provider folders").exits(125).says(`there is no provider "folders"`, "docker, folder, local")
 
 	f.write("notes/a", "text")
 	f.sh("berth up dev --provider folder --unconfined --set root=../outside/folders && berth cp notes dev:notes").ok()
@@ -53,6 +53,11 @@ func TestAPluginFromTheCommandLine(t *testing.T) {
 	f.sh("cat ../outside/folders/*/*/work/notes/a").ok().prints("text")
 	f.sh("berth forward dev 0:80").exits(125).says("capability not granted")
 	f.sh("berth rm dev && berth gc && ls ../outside/folders/*").ok().prints("").quiet()
+
+	f.sh("berth up lost --provider folder --unconfined && rm ~/bin/berth-provider-folder").ok()
+	f.sh("berth rm --discard lost").exits(125)
+	f.sh("berth rm --forget lost").ok().says("lost is forgotten", "may be left")
+	f.sh("berth ls --json").ok().prints("[]")
 }
 
 func TestAProjectCannotChooseAPluginOrItsSettings(t *testing.T) {

@@ -17,6 +17,9 @@ type Settings struct {
 	// machine. Dial must start such a machine even after its deadline, so that berth can
 	// save its files.
 	OwnDir bool `json:"own_dir,omitempty"`
+	// Bare, with OwnDir and no Dir, hides all of a local or SSH host's files but the system's. The
+	// machine's directory is then its commands' home: /home/user, if it has namespaces.
+	Bare bool `json:"bare,omitempty"`
 	// Platform is "linux", or empty for the same.
 	Platform string `json:"platform,omitempty"`
 
@@ -65,6 +68,8 @@ func (s Settings) Validate() error {
 	switch {
 	case s.Platform != "" && s.Platform != "linux":
 		return Errorf(InvalidPlatform, "the platform %q is not known; machines run linux", s.Platform)
+	case s.Bare && (!s.OwnDir || s.Dir != ""):
+		return Errorf(InvalidSettings, "a bare machine has a directory of its own, in a place that berth chooses")
 	case s.Screen != Screen{} && !s.Desktop:
 		return Errorf(InvalidSettings, "only a machine with a desktop has a screen")
 	case s.Screen != Screen{} && (min(s.Screen.Width, s.Screen.Height) < 200 || max(s.Screen.Width, s.Screen.Height) > 8192):

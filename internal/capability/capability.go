@@ -82,6 +82,13 @@ func OfGuest() map[string]bool {
 	}
 }
 
+// Served returns c as it is behind `berth serve`, which makes an ingress of a duplex channel.
+// private says that clients reach the server over TLS or on loopback.
+func Served(c provider.Capabilities, private bool) provider.Capabilities {
+	c.RunnerWebSocketIngress = c.DuplexCommandStream && private
+	return c
+}
+
 // ErrNotGranted is the gate's one answer.
 var ErrNotGranted = errors.New("capability not granted")
 
@@ -96,6 +103,8 @@ func Gate(c provider.Capabilities, verb Verb) error {
 		granted = c.NativeSyncIn && c.NativeSyncOut
 	case DuplexOpen:
 		granted = c.DuplexCommandStream
+	case IngressEndpoint:
+		granted = c.RunnerWebSocketIngress
 	default:
 	}
 	if !granted {

@@ -73,7 +73,7 @@ func addCommands(root *cobra.Command) {
 	root.AddCommand(workspaceCommands()...)
 	root.AddCommand(checkpointCommands()...)
 	root.AddCommand(codeCommands()...)
-	root.AddCommand(mcpCommand(), auditCommand(), execServerCommand(), connectCommand(), trustCommand(), doctorCommand())
+	root.AddCommand(mcpCommand(), auditCommand(), execServerCommand(), serveCommand(), connectCommand(), trustCommand(), doctorCommand())
 }
 
 // complain says each of the errors that [errors.Join] has put in err on a line of its own.

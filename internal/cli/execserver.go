@@ -65,7 +65,7 @@ instead, under its policy.`,
 			if err := f.settle(listen); err != nil {
 				return err
 			}
-			return serve(cmd.Context(), &f)
+			return serveCalls(cmd.Context(), &f)
 		},
 	}
 	flags := cmd.Flags()

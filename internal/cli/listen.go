@@ -22,7 +22,7 @@ type server interface {
 	Close() error
 }
 
-func serve(ctx context.Context, f *serverFlags) error {
+func serveCalls(ctx context.Context, f *serverFlags) error {
 	ctx, stop := signal.NotifyContext(ctx, endingSignals()...)
 	defer stop()
 	// Caught, so that a client that has gone is an error and commands inherit no ignored signal.

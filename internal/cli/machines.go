@@ -56,35 +56,10 @@ func attach(ctx context.Context, name string) (_ *berth.Machine, done func(), _ 
 // dialCalls returns a stream that speaks the exec-server protocol with a machine.
 func dialCalls(ctx context.Context, name string, resumable bool) (io.ReadWriteCloser, error) {
 	f := &fleet.Fleet{Notify: say, Progress: progress}
-	link, err := f.Reach(ctx, name)
+	closeFleet := func() { _ = f.Close() } // it holds no lease
+	stream, err := f.DialCalls(ctx, name, resumable, closeFleet)
 	if err != nil {
-		_ = f.Close()
-		return nil, err
+		closeFleet()
 	}
-	tether, err := f.Tie(ctx, link, false)
-	if err != nil {
-		say(err.Error())
-	}
-	c := tetheredCalls{tether: tether, fleet: f}
-	if c.ReadWriteCloser, err = fleet.Calls(ctx, link, resumable); err != nil {
-		c.untie()
-		return nil, err
-	}
-	return c, nil
-}
-
-type tetheredCalls struct {
-	io.ReadWriteCloser
-	tether *fleet.Tether
-	fleet  *fleet.Fleet
-}
-
-func (c tetheredCalls) untie() {
-	c.tether.Close()
-	_ = c.fleet.Close() // it holds no lease
-}
-
-func (c tetheredCalls) Close() error {
-	defer c.untie()
-	return c.ReadWriteCloser.Close()
+	return stream, err
 }

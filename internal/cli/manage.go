@@ -15,6 +15,7 @@ import (
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/printable"
+	"github.com/berth-sh/berth/provider"
 )
 
 func lsCommand() *cobra.Command {
@@ -80,12 +81,24 @@ func stopCommand() *cobra.Command {
 }
 
 func rmCommand() *cobra.Command {
-	var discard bool
+	var discard, forget bool
 	cmd := eachMachine("removing", func(f *berth.Fleet, ctx context.Context, name string) error {
-		if discard {
-			return f.Discard(ctx, name)
+		if forget {
+			leases, err := fleet.InsideOf(f).Leases(ctx)
+			if err != nil {
+				return err
+			}
+			return leases.Abandon(ctx, name)
 		}
-		return f.Remove(ctx, name)
+		remove := f.Remove
+		if discard {
+			remove = f.Discard
+		}
+		err := remove(ctx, name)
+		if errors.Is(err, provider.CleanupFailed) {
+			return fmt.Errorf("%w; if it is out of reach for good, add --forget", err)
+		}
+		return err
 	}, &cobra.Command{
 		Use:   "rm NAME...",
 		Short: "Destroy a machine",
@@ -96,6 +109,7 @@ has not been pulled is refused.`,
 		Example: "  berth rm dev",
 	})
 	cmd.Flags().BoolVar(&discard, "discard", false, "give up work that has not been pulled")
+	cmd.Flags().BoolVar(&forget, "forget", false, "do that, and drop berth's record even if the machine cannot be reached")
 	return cmd
 }
 

@@ -59,11 +59,3 @@ func (f *serverFlags) relay(ctx context.Context) (server, error) {
 	}
 	return relay.New(o), nil
 }
-
-// CloseWrite lets a client whose input has ended get its last answers.
-func (c tetheredCalls) CloseWrite() error {
-	if half, ok := c.ReadWriteCloser.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}

@@ -34,6 +34,7 @@ var keys = []struct{ name, takes string }{
 	{"sockets", `a list of paths, such as ["/run/postgresql/.s.PGSQL.5432"]`},
 	{"ssh_agent", "true or false"},
 	{"agents", "a table for each agent, with the lists command, env, allow_hosts and secrets, and the name home_variable"},
+	{"templates", "a table for each, with provider, image, dir, checkout, base, setup, host and ssh_config as strings, desktop as true or false, and the table set"},
 	{"providers", "a table for each plugin, such as [providers.kubernetes], whose values are strings, numbers or booleans"},
 }
 
@@ -97,7 +98,7 @@ func topKeys(data []byte) iter.Seq2[string, int] {
 func unknownKey(file string, line int, key string) error {
 	var names []string
 	for _, k := range keys {
-		if rest, ok := strings.CutPrefix(key, k.name+"."); ok && (k.name == "agents" || k.name == "providers") {
+		if rest, ok := strings.CutPrefix(key, k.name+"."); ok && strings.HasPrefix(k.takes, "a table") {
 			return fmt.Errorf("%s: line %d: unknown key %q in %s, which takes %s", file, line, rest, k.name, k.takes)
 		}
 		if spelt := strings.ReplaceAll(key, "-", "_"); strings.EqualFold(spelt, k.name) || strings.EqualFold(spelt+"s", k.name) {

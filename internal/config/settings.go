@@ -5,6 +5,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,9 +33,21 @@ type Settings struct {
 	Memory   Size     `toml:"memory"    json:"memory,omitzero"`
 	Pids     Count    `toml:"pids"      json:"pids,omitzero"`
 	Doors
-	// Agents, and Providers with the settings of each plugin, count only in the user's own file.
+	// Agents, Templates, and Providers with the settings of each plugin, count only in the user's own file.
+	Templates map[string]Template        `toml:"templates" json:"-"`
 	Agents    map[string]Agent           `toml:"agents"    json:"-"`
 	Providers map[string]map[string]Text `toml:"providers" json:"-"`
+}
+
+// UsersOwn returns the keys in s that count only in the user's own file.
+func (s Settings) UsersOwn() (keys []string) {
+	for key, size := range map[string]int{"agents": len(s.Agents), "providers": len(s.Providers), "templates": len(s.Templates)} {
+		if size > 0 {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // valueError is a value that its key does not take.

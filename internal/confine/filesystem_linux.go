@@ -171,6 +171,9 @@ func (fs *fileSystem) prepare(i, proc int) (mount int, err error) {
 		if m.Kind == control.ReadOnly && (i == 0 || m.Protects) {
 			return -1, nil // made from what is there by then
 		}
+		if m.Name != "" {
+			return clonePath(m.Name, hostAttrs(m))
+		}
 		return clonePath(m.Path, hostAttrs(m))
 	case control.Mask, control.Symlink:
 		return -1, nil

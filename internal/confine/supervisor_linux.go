@@ -157,7 +157,7 @@ func (s *supervisor) answerStart(req *control.Request, fds []int) {
 		_ = s.conn.Send(event)
 		return
 	}
-	_ = s.conn.Send(&control.Event{Kind: control.Started, ID: req.ID}, handed...)
+	_ = s.conn.Send(&control.Event{Kind: control.Started, ID: req.ID, PID: s.commands[req.ID]}, handed...)
 	wake(s.watching)
 }
 

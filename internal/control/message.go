@@ -174,6 +174,8 @@ type Event struct {
 	Kind   Kind
 	ID     uint32
 	Status syscall.WaitStatus
+	// PID is that of a command that has started, as the sandbox sees it.
+	PID int
 
 	Fault   Fault
 	Errno   syscall.Errno
@@ -190,6 +192,7 @@ func (e *Event) Code(c *codec.Coder) {
 	codec.Int(c, &e.Kind)
 	codec.Int(c, &e.ID)
 	codec.Int(c, &e.Status)
+	codec.Int(c, &e.PID)
 	codec.Int(c, &e.Fault)
 	codec.Int(c, &e.Errno)
 	codec.String(c, &e.Message)

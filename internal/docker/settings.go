@@ -16,7 +16,7 @@ func (*Provider) Prepare(s provider.Settings) (_ provider.Settings, err error) {
 	if err := s.Validate(); err != nil {
 		return s, err
 	}
-	if s.Host != "" || s.User != "" || s.Port != 0 || s.SSHConfig != "" || s.KnownHosts != "" || s.Unconfined {
+	if s.Host != "" || s.User != "" || s.Port != 0 || s.SSHConfig != "" || s.KnownHosts != "" || s.Unconfined || s.Bare {
 		return s, invalid("a docker machine takes no SSH settings; for an engine on another host, set DOCKER_HOST")
 	}
 	if s.Image != "" && !isImageName(s.Image) {

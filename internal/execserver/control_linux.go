@@ -108,18 +108,22 @@ func (c *conn) closeStdin(params *wire.ProcessRef) (wire.Empty, error) {
 
 func (c *conn) resize(params *wire.ResizeParams) (wire.Empty, error) {
 	p, err := c.process(params.ProcessID)
+	if err == nil {
+		err = p.resize(params.Rows, params.Cols)
+	}
+	return wire.Empty{}, err
+}
+
+func (p *process) resize(rows, cols uint16) (err error) {
 	switch {
-	case err != nil:
-	case params.Rows == 0 || params.Cols == 0:
+	case rows == 0 || cols == 0:
 		err = wire.Errorf(wire.InvalidParams, "rows and cols must be greater than zero")
 	case p.command.Terminal() == nil:
 		err = wire.Errorf(wire.InvalidRequest, "process %s has no terminal", p.id)
 	default:
-		p.stdin.control(func(fd int) {
-			err = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: params.Rows, Col: params.Cols})
-		})
+		p.stdin.control(func(fd int) { err = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols}) })
 	}
-	return wire.Empty{}, err
+	return err
 }
 
 func (c *conn) signal(params *wire.SignalParams) (wire.Empty, error) {

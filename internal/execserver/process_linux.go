@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/activity"
 	"github.com/berth-sh/berth/internal/executor"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/wire"
@@ -25,8 +26,9 @@ type process struct {
 	command *executor.Process
 	// sandboxed is what the client was told.
 	sandboxed bool
-	// window is zero unless the client acknowledges output.
-	window uint64
+	// unannounced is set if no client gets its notifications.
+	unannounced bool
+	journal     *activity.Command
 
 	stdin   *input // nil without a pipe or a terminal
 	sources []*source
@@ -36,8 +38,10 @@ type process struct {
 	emitting sync.Mutex
 
 	// mu guards what follows.
-	mu      sync.Mutex
-	log     outputLog
+	mu  sync.Mutex
+	log outputLog
+	// window is zero unless somebody acknowledges output.
+	window  uint64
 	lastSeq uint64
 	// exit has a Seq once the command's own process has ended.
 	exit             wire.Exited
@@ -79,6 +83,9 @@ func (p *process) record(lines []byte, stream uint8, data []byte) []byte {
 	for chunk := range slices.Chunk(data, maxChunk) {
 		p.lastSeq++
 		p.log.add(p.lastSeq, stream, chunk)
+		if p.unannounced {
+			continue
+		}
 		lines = wire.AppendOutput(lines, wire.Output{ProcessID: p.id, Chunk: wire.Chunk{Seq: p.lastSeq, Stream: streams[stream], Data: chunk}})
 		lines = append(lines, '\n')
 	}
@@ -108,10 +115,13 @@ func (p *process) awaitExit() {
 	exit.SandboxDenied = p.sandboxed && exit.ExitCode != 0 && (exit.ExitCode == 128+int(unix.SIGSYS) || p.log.soundsDenied())
 	unheard := p.released && p.session.host.Lasting() != nil
 	p.mu.Unlock()
+	p.journal.End(exit.ExitCode)
 	lines := make([]byte, 0, 512)
 	for _, notice := range notices {
 		if unheard {
 			p.session.host.Notify(notice)
+		} else {
+			p.journal.Notice(notice)
 		}
 		lines = p.record(lines, p.sources[len(p.sources)-1].stream, []byte("berth: "+printable.Line(notice)+"\n"))
 	}

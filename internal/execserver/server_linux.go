@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-sh/berth/internal/activity"
 	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/executor"
 	"github.com/berth-sh/berth/internal/fspath"
@@ -36,6 +37,8 @@ type Options struct {
 	// Concurrent, if above one, lets so many calls on files of one connection run
 	// at once, in any order.
 	Concurrent int
+	// Journal, if set, hears of all commands.
+	Journal *activity.Journal
 }
 
 // Server serves any number of clients.

@@ -92,6 +92,7 @@ func (p *process) forward(s *source, fd int) (n int, ended bool) {
 		p.announce()
 		return 0, true
 	}
+	p.journal.Output(r.data[:n])
 	if r.lines = p.record(r.lines[:0], s.stream, r.data[:n]); len(r.lines) > 0 {
 		p.session.notify(r.lines)
 	}

@@ -22,7 +22,11 @@ import (
 const maxProcessID = 1024
 
 func (c *conn) start(r reply[wire.StartResult], params *wire.StartParams) {
-	p, err := c.launch(params)
+	var label uint32
+	if stream, ok := c.link.(*streamLink); ok {
+		label = stream.label
+	}
+	p, err := c.server.launch(c.session, label, params)
 	if err != nil {
 		r.fail(err)
 		return
@@ -60,18 +64,18 @@ func checkStart(p *wire.StartParams) error {
 }
 
 // variable returns the value that a command would get, without making all the others.
-func (c *conn) variable(p *wire.StartParams, name string) string {
+func (s *Server) variable(p *wire.StartParams, name string) string {
 	var inheritable []string
-	if value, set := c.server.getenv(name); set {
+	if value, set := s.getenv(name); set {
 		inheritable = []string{name + "=" + value}
 	}
 	return environFor(p, inheritable)[name]
 }
 
-func (c *conn) policyFor(p *wire.StartParams) (*policy.Policy, error) {
+func (s *Server) policyFor(p *wire.StartParams) (*policy.Policy, error) {
 	request, err := permissions.Policy(p.Sandbox, permissions.Call{
 		Cwd:     string(p.Cwd),
-		TempDir: func() string { return c.variable(p, "TMPDIR") },
+		TempDir: func() string { return s.variable(p, "TMPDIR") },
 	})
 	if err != nil || !p.EnforceManagedNetwork || p.Sandbox == nil {
 		return request, err
@@ -84,38 +88,35 @@ func (c *conn) policyFor(p *wire.StartParams) (*policy.Policy, error) {
 	return request, nil
 }
 
-func (c *conn) launch(params *wire.StartParams) (*process, error) {
+func (s *Server) launch(owner *session, label uint32, params *wire.StartParams) (*process, error) {
 	if err := checkStart(params); err != nil {
 		return nil, err
 	}
-	if c.session.find(params.ProcessID) != nil {
+	if owner.find(params.ProcessID) != nil {
 		return nil, wire.Errorf(wire.InvalidRequest, "process %s already exists", params.ProcessID)
 	}
-	if params.TTY && !strings.Contains(params.Argv[0], "/") && c.variable(params, "PATH") == "" {
+	if params.TTY && !strings.Contains(params.Argv[0], "/") && s.variable(params, "PATH") == "" {
 		return nil, spawnError(wire.SpawnFailed, "cannot look for "+clip(params.Argv[0])+": PATH is not set")
 	}
-	request, err := c.policyFor(params)
+	request, err := s.policyFor(params)
 	if err != nil {
 		return nil, err
 	}
 	p := &process{
-		id: params.ProcessID, argv: params.Argv, cwd: params.Cwd, started: time.Now(), session: c.session,
+		id: params.ProcessID, argv: params.Argv, cwd: params.Cwd, started: time.Now(), session: owner,
 		window: min(uint64(params.Berth.Window), wire.KeptOutput),
 	}
 	if p.window == 0 {
 		p.log.held = math.MaxUint64
 	}
-	cmd := sandbox.Command{Argv: params.Argv, Arg0: params.Arg0, Dir: string(params.Cwd)}
+	cmd := sandbox.Command{Argv: params.Argv, Arg0: params.Arg0, Dir: string(params.Cwd), Label: label}
 	if params.TTY {
 		cmd.Size = sandbox.Size{Rows: cmp.Or(params.Berth.Rows, 24), Cols: cmp.Or(params.Berth.Cols, 80)}
 	} else {
 		cmd.Stdio, err = p.makePipes(params)
 	}
 	if err == nil {
-		if stream, ok := c.link.(*streamLink); ok {
-			cmd.Label = stream.label
-		}
-		p.command, err = c.session.client.Start(c.server.ctx, request, cmd, c.environ(params, request != nil))
+		p.command, err = owner.client.Start(s.ctx, request, cmd, s.environ(params, request != nil))
 	}
 	for _, end := range cmd.Stdio {
 		_ = end.Close() // nil is harmless
@@ -126,20 +127,21 @@ func (c *conn) launch(params *wire.StartParams) (*process, error) {
 	}
 	if master := p.command.Terminal(); master != nil {
 		p.sources = []*source{newSource(master, pty)}
-		p.stdin = &input{file: master, terminal: true, budget: &c.session.queuedInput}
+		p.stdin = &input{file: master, terminal: true, budget: &owner.queuedInput}
 	}
+	p.journal = s.options.Journal.Start(params.Argv, cmd.Dir, params.TTY)
 	p.sandboxed = p.command.Confined || params.Sandbox != nil
 	return p, nil
 }
 
-func (c *conn) environ(p *wire.StartParams, restricted bool) func([]string) []string {
+func (s *Server) environ(p *wire.StartParams, restricted bool) func([]string) []string {
 	return func(inheritable []string) []string {
 		env := environFor(p, inheritable)
 		if _, inherited := env["PWD"]; p.Env["PWD"] == "" && (inherited || restricted) {
 			env["PWD"] = string(p.Cwd)
 		}
 		if _, set := env["SHELL"]; p.TTY && !set {
-			env["SHELL"] = c.server.info.Shell.Path
+			env["SHELL"] = s.info.Shell.Path
 		}
 		return environList(env)
 	}

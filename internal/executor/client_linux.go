@@ -83,7 +83,7 @@ func (b *box) releaseCaches() {
 func (h *Host) NewClient() *Client {
 	c := &Client{host: h}
 	if h.options.TempDir != "" {
-		c.scratch = sandbox.LastingScratch(h.options.TempDir)
+		c.scratch = sandbox.LastingScratch(h.options.TempDir, h.options.Elsewhere)
 	}
 	return c
 }

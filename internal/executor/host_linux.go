@@ -27,6 +27,8 @@ type Options struct {
 	// are kept in the real directory TempDir.
 	Lasting bool
 	TempDir string
+	// Elsewhere has the real directories behind paths that the host need not have.
+	Elsewhere map[string]string
 	// RunsSelf lets a command be [sandbox.Self].
 	RunsSelf bool
 	// Enclosed is as in [sandbox.Options].

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -16,6 +17,19 @@ func (c *Client) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
 		return nil, err
 	}
 	defer c.put(l.box)
+	return l.box.dial(port)
+}
+
+// DialOwn is Dial for a loopback that is the host's too. It reaches no other program's server.
+func (c *Client) DialOwn(ctx context.Context, port uint16) (*net.TCPConn, error) {
+	l, err := c.acquire(ctx, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	defer c.put(l.box)
+	if !l.box.Serves(port) {
+		return nil, fmt.Errorf("port %d in the machine: %w", port, syscall.ECONNREFUSED)
+	}
 	return l.box.dial(port)
 }
 

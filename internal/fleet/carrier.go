@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/egress"
@@ -42,7 +44,7 @@ func (c *carrier) start(s doors.Setup) {
 		cancel()
 	}()
 	c.slots = make(chan struct{}, maxCarried)
-	c.gate.Denied, c.gate.Cure, c.gate.Reconsider = c.tether.denials.Add, doors.MachineCure(c.link.Record.Title()), c.reconsider
+	c.gate.Denied, c.gate.Cure, c.gate.Reconsider = c.denied, doors.MachineCure(c.link.Record.Title()), c.reconsider
 	c.gate.Configure(s.Outside)
 	c.tether.denials.Tell(c.tether.fleet.Notify, c.gate.Cure)
 	go func() {
@@ -59,6 +61,15 @@ func (c *carrier) start(s doors.Setup) {
 	if len(s.Publish) > 0 {
 		c.publish(ctx, s.Publish)
 	}
+}
+
+// denied also tells the machine, for whoever watches that.
+func (c *carrier) denied(d egress.Denial) {
+	c.tether.denials.Add(d)
+	data, _ := json.Marshal(d) // it has only plain data
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = c.link.Session.Ask(ctx, mux.Request{Service: mux.Blocked, Order: data})
 }
 
 // reconsider takes up what `berth allow` has recorded.

@@ -32,7 +32,7 @@ func (f *Fleet) PlanCheckout(ctx context.Context, q *lease.Request) (*checkout.S
 	if err := (hostgit.Git{Dir: top}).CheckBranch(ctx, checkout.Branch(cmp.Or(q.Name, "machine"))); err != nil {
 		return nil, fmt.Errorf("%w, so the machine's work could not be pulled; choose another name", err)
 	}
-	asked, err := anchor(q.Access, dir)
+	asked, err := Anchor(q.Access, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +74,8 @@ func distanceOf(q *lease.Request) project.Distance {
 	return project.SeesNone
 }
 
-// anchor makes s mean the same in any directory, and checks that its variables are set.
-func anchor(s policy.Settings, dir string) (_ policy.Settings, err error) {
+// Anchor makes s mean the same in any directory, and checks that its variables are set.
+func Anchor(s policy.Settings, dir string) (_ policy.Settings, err error) {
 	for _, name := range s.Env {
 		if !strings.ContainsAny(name, "=*") && os.Getenv(name) == "" {
 			return s, fmt.Errorf("the variable %s is not set, or is empty; export it, or drop it from --env", name)

@@ -4,7 +4,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"path/filepath"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/berth-sh/berth/internal/lease"
 	"github.com/berth-sh/berth/internal/local"
 	"github.com/berth-sh/berth/internal/mux"
-	"github.com/berth-sh/berth/internal/plain"
 	"github.com/berth-sh/berth/internal/pluginhost"
 	"github.com/berth-sh/berth/internal/ssh"
 	"github.com/berth-sh/berth/internal/state"
@@ -120,12 +118,4 @@ func (f *Fleet) reachRunning(ctx context.Context, name string) *lease.Link {
 	link.Record.Machine.ProviderID, link.Record.Machine.Settings.Platform = local.Provider{}.Describe().ID, "linux"
 	link.Capabilities, _ = capability.Resolve(local.Provider{}.Describe().Declared, session.Hello.Verbs, capability.Narrowing{})
 	return link
-}
-
-// Calls returns a stream that speaks the exec-server protocol with link's machine.
-func Calls(ctx context.Context, link *lease.Link, resumable bool) (io.ReadWriteCloser, error) {
-	if link.Session == nil {
-		return plain.Connect(ctx, link.Execute)
-	}
-	return link.Session.Open(ctx, mux.Request{Service: mux.Calls, Resumable: resumable})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,7 @@ func (g *guest) channel(ctx context.Context, t *task) {
 		return
 	}
 	defer closeFiles(ours)
+	seen := g.journal.Start(t.request.Argv, g.config.Dir, false) // its data is not for a person
 	t.caller.update(func() { t.process = process })
 	spare := context.AfterFunc(ctx, func() { process.Signal(sandbox.ToTree, unix.SIGKILL) })
 	_ = t.Reply(nil) // if that fails, ctx ends
@@ -46,7 +48,7 @@ func (g *guest) channel(ctx context.Context, t *task) {
 	status, notices, err := process.Finish()
 	spare()
 	for _, notice := range notices {
-		g.notices.add(notice)
+		g.notify(notice)
 	}
 	// What the process has put in the background may hold the pipes.
 	_, _ = ours[1].SetReadDeadline(time.Unix(1, 0)), ours[2].SetReadDeadline(time.Unix(1, 0))
@@ -58,7 +60,19 @@ func (g *guest) channel(ctx context.Context, t *task) {
 	default:
 		exit.Code = new(status.ExitStatus())
 	}
+	seen.End(exitCode(status, err))
 	_ = mux.WriteExit(t, exit)
+}
+
+// exitCode takes a command whose sandbox has ended for killed.
+func exitCode(status syscall.WaitStatus, err error) int {
+	switch {
+	case err != nil:
+		return 128 + int(unix.SIGKILL)
+	case status.Signaled():
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // startPiped returns our ends of the process's three streams, or of two if its stderr

@@ -18,11 +18,12 @@ type callers struct {
 	lastLabel uint32
 }
 
-func (cs *callers) add(gone <-chan struct{}) *caller {
+func (cs *callers) add(attached context.Context) *caller {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.lastLabel++
-	c := &caller{label: cs.lastLabel, gone: gone, departures: make(chan departure), tasks: map[uint32]*task{}}
+	c := &caller{label: cs.lastLabel, departures: make(chan departure), tasks: map[uint32]*task{}}
+	c.carrying, c.stopCarrying = context.WithCancel(attached)
 	cs.attached = append(cs.attached, c)
 	return c
 }
@@ -39,12 +40,8 @@ func (cs *callers) carrierOf(label uint32) (carrier *caller) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for _, c := range cs.attached {
-		select {
-		case <-c.gone:
-		default:
-			if carrier == nil || c.label == label {
-				carrier = c
-			}
+		if c.carrying.Err() == nil && (carrier == nil || c.label == label) {
+			carrier = c
 		}
 	}
 	return carrier
@@ -92,11 +89,16 @@ func (g *guest) depart(ctx context.Context, d departure, label uint32) (taken bo
 		select {
 		case c.departures <- d:
 			return true
-		case <-c.gone:
+		case <-c.carrying.Done():
 		case <-ctx.Done():
 		}
 	}
 	return false
+}
+
+func (*guest) onlook(_ context.Context, t *task) {
+	t.caller.stopCarrying()
+	_ = t.Reply(nil)
 }
 
 // handOut gives a caller the next departure.

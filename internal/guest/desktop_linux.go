@@ -103,7 +103,7 @@ func (g *guest) finishDesktop() {
 	d.mu.Unlock()
 	_, notices, _ := process.Finish()
 	for _, notice := range notices {
-		g.notices.add(notice)
+		g.notify(notice)
 	}
 }
 
@@ -114,7 +114,7 @@ func (g *guest) visitDesktop(ctx context.Context, t *task) {
 		_ = t.Reply(err)
 		return
 	}
-	t.join(ctx, inside, activity{t, &g.desktop}, func() {
+	t.join(ctx, inside, visit{t, &g.desktop}, func() {
 		_ = inside.Close()
 		g.desktop.check()
 	})
@@ -148,18 +148,18 @@ func (g *guest) dialDesktop(ctx context.Context) (*net.UnixConn, error) {
 // checkAfter is how long after a call the workspace is checked. What a click starts has no end to wait for.
 const checkAfter = 2 * time.Second
 
-// activity has the workspace checked after a caller has sent anything.
-type activity struct {
+// visit has the workspace checked after a caller has sent anything.
+type visit struct {
 	io.Reader
 	desktop *machineDesktop
 }
 
-func (a activity) Read(data []byte) (int, error) {
-	n, err := a.Reader.Read(data)
-	if n > 0 && a.desktop.due.CompareAndSwap(false, true) {
+func (v visit) Read(data []byte) (int, error) {
+	n, err := v.Reader.Read(data)
+	if n > 0 && v.desktop.due.CompareAndSwap(false, true) {
 		time.AfterFunc(checkAfter, func() {
-			a.desktop.due.Store(false)
-			a.desktop.check()
+			v.desktop.due.Store(false)
+			v.desktop.check()
 		})
 	}
 	return n, err

@@ -99,7 +99,10 @@ func (g *guest) openGate(c egress.Config) (complete bool) {
 	}
 	gate := d.gate.Load()
 	if gate == nil {
-		gate = &egress.Gate{Denied: d.denials.Add, Cure: doors.MachineCure(cmp.Or(g.config.Name, g.config.ID))}
+		gate = &egress.Gate{Cure: doors.MachineCure(cmp.Or(g.config.Name, g.config.ID)), Denied: func(denial egress.Denial) {
+			g.noteBlocked(denial)
+			d.denials.Add(denial)
+		}}
 		d.denials.Tell(g.notices.add, gate.Cure)
 	}
 	d.outside = c

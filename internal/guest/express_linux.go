@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/activity"
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/executor"
 	"github.com/berth-sh/berth/internal/express"
@@ -43,7 +44,7 @@ func (g *guest) express(socket *net.UnixConn) {
 		defer close(obeyed)
 		obey(conn, process)
 	}()
-	exit, err := report(conn, process, ours[1], ours[2])
+	exit, err := report(conn, process, g.journal.Start(start.Lines, g.config.Dir, false), ours[1], ours[2])
 	if exit.Lines = append(g.notices.take(), exit.Lines...); err != nil || g.ctx.Err() != nil || conn.Send(exit) != nil {
 		for _, notice := range exit.Lines {
 			g.notices.add(notice)
@@ -89,7 +90,7 @@ func obey(conn *control.Conn, process *executor.Process) {
 }
 
 // report sends a command's output, and returns the message for its end. stderr may be nil.
-func report(conn *control.Conn, process *executor.Process, stdout, stderr *os.File) (*express.Message, error) {
+func report(conn *control.Conn, process *executor.Process, seen *activity.Command, stdout, stderr *os.File) (*express.Message, error) {
 	var output sync.WaitGroup
 	for kind, pipe := range map[express.Kind]*os.File{express.Stdout: stdout, express.Stderr: stderr} {
 		if pipe == nil {
@@ -97,7 +98,10 @@ func report(conn *control.Conn, process *executor.Process, stdout, stderr *os.Fi
 		}
 		output.Add(1)
 		go func() {
-			pump(pipe, func(frame []byte) { _ = conn.Send(&express.Message{Kind: kind, Data: string(frame[mux.FrameHeader:])}) })
+			pump(pipe, func(frame []byte) {
+				seen.Output(frame[mux.FrameHeader:])
+				_ = conn.Send(&express.Message{Kind: kind, Data: string(frame[mux.FrameHeader:])})
+			})
 			output.Done()
 			_, _ = io.Copy(io.Discard, pipe) // or background jobs would get SIGPIPE
 			_ = pipe.Close()
@@ -107,9 +111,9 @@ func report(conn *control.Conn, process *executor.Process, stdout, stderr *os.Fi
 	last := time.Now().Add(express.Linger)
 	_, _ = stdout.SetReadDeadline(last), stderr.SetReadDeadline(last)
 	output.Wait()
-	exit := &express.Message{Kind: express.Exited, Lines: notices, ExitCode: status.ExitStatus()}
-	if status.Signaled() {
-		exit.ExitCode = 128 + int(status.Signal())
+	for _, notice := range notices {
+		seen.Notice(notice)
 	}
-	return exit, err
+	seen.End(exitCode(status, err))
+	return &express.Message{Kind: express.Exited, Lines: notices, ExitCode: exitCode(status, err)}, err
 }

@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/activity"
 	"github.com/berth-sh/berth/internal/execserver"
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/mux"
@@ -19,13 +21,16 @@ import (
 
 // guest is a running machine.
 type guest struct {
-	config  guestconfig.Config
-	server  *execserver.Server
-	notices notices
-	callers callers
-	doors   machineDoors
-	desktop machineDesktop
-	idle    idleness
+	config   guestconfig.Config
+	server   *execserver.Server
+	detached *execserver.Detached
+	notices  notices
+	journal  activity.Journal
+	watches  atomic.Int32
+	callers  callers
+	doors    machineDoors
+	desktop  machineDesktop
+	idle     idleness
 	// inPod is set in a pod, and podLacks then has the protections that its cluster does not give.
 	inPod    bool
 	podLacks []string
@@ -56,7 +61,11 @@ func (g *guest) run(listener *net.UnixListener, build func() error) error {
 		refuse(listener, err)
 		return err
 	}
-	if err := g.endAt(g.config.End()); err != nil {
+	var err error
+	if g.detached, err = g.server.Detached(); err == nil {
+		err = g.endAt(g.config.End())
+	}
+	if err != nil {
 		refuse(listener, err)
 		return errors.Join(err, g.server.Close())
 	}

@@ -41,7 +41,7 @@ func servePod(dir string) error {
 		_ = g.run(listener, func() error { return g.adoptPod(dir) }) // its callers have been told
 	}
 	if terminated.Err() != nil {
-		return nil //nolint:nilerr // that is how a pod ends
+		return errors.New("the pod is ending") // a pod that succeeds loses the kubelet's reason
 	}
 	reapOrphans()
 	return os.NewSyscallError("exec", unix.Exec(os.Args[0], os.Args, environ))

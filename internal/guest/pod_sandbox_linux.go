@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth-sh/berth/internal/execserver"
+	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/resident"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/policy"
@@ -27,9 +28,10 @@ func (g *guest) adoptPod(dir string) error {
 		return err
 	}
 	api := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
+	relies := os.Getenv(guestconfig.RelyVariable) != ""
 	for _, entry := range os.Environ() {
 		// Tools take these to mean that they have an account in the cluster.
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "KUBERNETES_") {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "KUBERNETES_") || name == guestconfig.RelyVariable {
 			_ = os.Unsetenv(name)
 		}
 	}
@@ -45,6 +47,10 @@ func (g *guest) adoptPod(dir string) error {
 	case isUnfit && !clusterHolds && !becomesCutOff(api):
 		return fmt.Errorf("%w: nothing would keep commands off the network, since the cluster does not enforce the pod's NetworkPolicy, and %s; "+
 			"use a network plugin that does, or another RuntimeClass, or --net host", errors.ErrUnsupported, unfit.Reason)
+	case isUnfit && !online && !relies:
+		// The API server may be out of reach for another reason.
+		return fmt.Errorf("%w: only the pod's NetworkPolicy would keep commands off the network, since %s, and berth cannot prove that the cluster enforces it; "+
+			"if you know that it does, add --set rely_on_network_policy=true", errors.ErrUnsupported, unfit.Reason)
 	case isUnfit:
 		if g.podLacks = []string{"berth's own sandbox in the pod (" + unfit.Reason + ")"}; !online {
 			g.podLacks[0] += ", so only the cluster's NetworkPolicy keeps commands off the network"
@@ -81,9 +87,8 @@ func (g *guest) sandboxPod(dir string, online bool) (err error) {
 	for _, path := range writable {
 		ceiling.Rules = append(ceiling.Rules, policy.Rule{Path: path, Access: policy.Write, IfMissing: policy.Skip})
 	}
-	o := execserver.Options{Dir: g.config.Dir}
-	o.Policy, o.Lasting, o.Enclosed, o.RunsSelf = &ceiling, true, true, true
-	o.TempDir, o.Notify = filepath.Join(dir, resident.TempDir), g.notices.add
+	o := g.serverOptions(g.config.Dir)
+	o.Policy, o.Enclosed, o.RunsSelf, o.TempDir = &ceiling, true, true, filepath.Join(dir, resident.TempDir)
 	if err := os.MkdirAll(o.TempDir, 0o700); err != nil {
 		return err
 	}

@@ -12,7 +12,11 @@ import (
 )
 
 func (g *guest) dial(ctx context.Context, t *task) {
-	conn, err := g.client().Dial(ctx, t.request.Port)
+	dial := g.client().Dial
+	if t.request.Own && g.sharesLoopback() && g.online() {
+		dial = g.client().DialOwn
+	}
+	conn, err := dial(ctx, t.request.Port)
 	if err != nil {
 		_ = t.Reply(err)
 		return

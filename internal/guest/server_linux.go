@@ -39,6 +39,12 @@ var services = map[mux.Service]service{
 	mux.Begin:   (*guest).beginWork,
 	mux.Halt:    (*guest).haltWork,
 	mux.Desktop: (*guest).visitDesktop,
+
+	mux.Detached: (*guest).detach,
+	mux.Watch:    (*guest).watchDir,
+	mux.Activity: (*guest).showActivity,
+	mux.Blocked:  (*guest).hearBlocked,
+	mux.Onlook:   (*guest).onlook,
 }
 
 var verbs = []capability.Verb{
@@ -54,8 +60,10 @@ const silentPeriods = 12
 type caller struct {
 	// label marks its commands.
 	label      uint32
-	gone       <-chan struct{}
 	departures chan departure
+	// carrying ends once it will take no more of those.
+	carrying     context.Context
+	stopCarrying context.CancelFunc
 
 	mu    sync.Mutex
 	tasks map[uint32]*task
@@ -78,7 +86,7 @@ type task struct {
 func (g *guest) hello() mux.Hello {
 	report := g.report()
 	return mux.Hello{
-		Machine: g.config.ID, Verbs: verbs, Dir: g.config.Dir, Notices: g.notices.take(),
+		Machine: g.config.ID, Verbs: verbs, Dir: g.config.Dir, Bare: g.config.Bare, Notices: g.notices.take(),
 		Enforcement:    mux.Enforcement{Tier: string(report.Tier), Missing: report.Missing},
 		SharedLoopback: g.sharesLoopback(), MayGetHosts: !g.online(), WantsDoors: g.doors.wanting.Load(),
 		Desktop: g.desktop.orders != nil, NoDesktop: g.desktop.problem,
@@ -125,7 +133,7 @@ func (g *guest) serve(conn *net.UnixConn) {
 	ctx, cancel := context.WithCancel(g.ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
-	c := g.callers.add(session.Done())
+	c := g.callers.add(ctx)
 	defer g.callers.remove(c)
 	for {
 		stream, err := session.Accept()

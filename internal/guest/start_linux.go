@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -43,13 +44,24 @@ func (g *guest) buildSandbox(dir string) (err error) {
 	if g.config, err = guestconfig.Load(dir); err != nil {
 		return err
 	}
+	if !g.config.Bare {
+		return g.buildAt(dir, "")
+	}
+	if err := g.buildAt(dir, project.BareHome); !errors.Is(err, project.ErrNoBareHome) {
+		return err
+	}
+	return g.buildAt(dir, g.config.Dir)
+}
+
+// buildAt shows the directory of a bare machine at home.
+func (g *guest) buildAt(dir, home string) error {
 	c := g.config
-	p, err := findProject(c, dir)
+	p, err := findProject(c, dir, home)
 	if err != nil {
 		return err
 	}
-	o := execserver.Options{Dir: c.Dir}
-	o.Lasting, o.TempDir, o.Notify = true, filepath.Join(dir, resident.TempDir), g.notices.add
+	o := g.serverOptions(cmp.Or(home, c.Dir))
+	o.TempDir = filepath.Join(dir, resident.TempDir)
 	o.RunsSelf = c.Screen != provider.Screen{}
 	request := c.Policy.Request(g.notices.add)
 	request.Again = fspath.Exists(o.TempDir)
@@ -62,11 +74,24 @@ func (g *guest) buildSandbox(dir string) (err error) {
 	if o.Inlet, err = g.prepareDoors(dir); err != nil {
 		return err
 	}
-	g.server, err = execserver.New(context.Background(), o)
+	if home == project.BareHome {
+		// Its real path would show that of the user's home.
+		o.Inlet.Shown = "/.berth"
+		o.Elsewhere = map[string]string{home: c.Dir, o.Inlet.Shown: o.Inlet.Dir}
+	}
+	if g.server, err = execserver.New(context.Background(), o); err == nil {
+		g.config.Dir = o.Dir
+	}
 	return err
 }
 
-func findProject(c guestconfig.Config, dir string) (*project.Project, error) {
+func (g *guest) serverOptions(dir string) execserver.Options {
+	o := execserver.Options{Dir: dir, Journal: &g.journal}
+	o.Lasting, o.Notify = true, g.notify
+	return o
+}
+
+func findProject(c guestconfig.Config, dir, bareHome string) (*project.Project, error) {
 	if c.OwnDir {
 		if !fspath.IsDir(c.Dir) {
 			return nil, provider.Errorf(provider.DifferentWorkspace, "the machine's own directory, %s, is gone; put it back, or `berth rm --discard` the machine", c.Dir)
@@ -74,6 +99,9 @@ func findProject(c guestconfig.Config, dir string) (*project.Project, error) {
 		stateDir := filepath.Join(dir, resident.OwnState)
 		if err := os.MkdirAll(stateDir, 0o700); err != nil {
 			return nil, err
+		}
+		if c.Bare {
+			return project.Bare(c.Dir, stateDir, bareHome)
 		}
 		return project.Own(c.Dir, stateDir)
 	}
@@ -121,8 +149,8 @@ func (g *guest) shield(dir string) (err error) {
 	for _, notice := range container.Recover() {
 		g.notices.add(notice)
 	}
-	o := execserver.Options{Dir: c.Dir}
-	o.Lasting, o.Container, o.Notify = true, container, g.notices.add
+	o := g.serverOptions(c.Dir)
+	o.Container = container
 	if o.Inlet, err = g.prepareDoors(container.StateDir); err != nil {
 		return err
 	}

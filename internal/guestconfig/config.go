@@ -31,6 +31,9 @@ const (
 	HaltRole = "halt"
 )
 
+// RelyVariable is set in a pod whose user takes its NetworkPolicy alone for enough.
+const RelyVariable = "BERTH_RELY_ON_NETWORK_POLICY"
+
 // Config describes one machine.
 type Config struct {
 	Version      int    `json:"version"`
@@ -40,8 +43,9 @@ type Config struct {
 	// Dir is where commands start, and Root the project that was around it.
 	Dir  string `json:"dir"`
 	Root string `json:"root,omitempty"`
-	// OwnDir is as in [provider.Settings].
+	// OwnDir and Bare are as in [provider.Settings].
 	OwnDir bool `json:"own_dir,omitempty"`
+	Bare   bool `json:"bare,omitempty"`
 	// Screen is zero unless the machine has a desktop.
 	Screen provider.Screen `json:"screen,omitzero"`
 	// Deadline is by the machine's clock.
@@ -71,7 +75,7 @@ func New(spec provider.Spec) (Config, error) {
 func With(spec provider.Spec, p Policy) Config {
 	c := Config{
 		Version: version, Installation: spec.Installation, ID: spec.ID, Name: spec.Name,
-		Dir: spec.Settings.Dir, OwnDir: spec.Settings.OwnDir, Deadline: spec.Deadline, IdleLimit: spec.IdleLimit, Policy: p,
+		Dir: spec.Settings.Dir, OwnDir: spec.Settings.OwnDir, Bare: spec.Settings.Bare, Deadline: spec.Deadline, IdleLimit: spec.IdleLimit, Policy: p,
 	}
 	if spec.Settings.Desktop {
 		c.Screen = cmp.Or(spec.Settings.Screen, provider.Screen{Width: 1280, Height: 800})

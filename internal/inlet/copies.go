@@ -37,7 +37,7 @@ func (i *Inlet) Grants() []view.Entry {
 	if i == nil || i.Dir == "" {
 		return nil
 	}
-	return []view.Entry{{Path: i.Dir, Access: policy.Read, Dir: true}}
+	return []view.Entry{{Path: i.shown(), Access: policy.Read, Dir: true}}
 }
 
 // resolverCopies send every question for a name to berth.

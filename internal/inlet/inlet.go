@@ -30,6 +30,8 @@ type Inlet struct {
 	Exit Exit
 	// Dir is a real directory for files that commands read. It may be empty if there will be none.
 	Dir string
+	// Shown, unless empty, is the path at which they see it.
+	Shown string
 	// Changing is set if the doors may open later, for commands that are running by then.
 	Changing bool
 	Notify   func(string)

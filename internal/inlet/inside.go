@@ -1,6 +1,7 @@
 package inlet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,9 +69,11 @@ func SystemBundle() string {
 	return ""
 }
 
+func (i *Inlet) shown() string { return cmp.Or(i.Shown, i.Dir) }
+
 func (i *Inlet) agentSocket() string {
 	const longest = 107
-	if path := i.Dir + "/agent"; len(path) <= longest {
+	if path := i.shown() + "/agent"; len(path) <= longest {
 		return path
 	}
 	return "/dev/berth-agent" // which need not exist to be handed over
@@ -78,7 +81,7 @@ func (i *Inlet) agentSocket() string {
 
 // Set applies in to later commands, and its doors to those that are running too.
 func (i *Inlet) Set(in Inside) error {
-	here := strings.NewReplacer(DirMark, i.Dir)
+	here := strings.NewReplacer(DirMark, i.shown())
 	s := applied{doors: sandbox.Doors{Network: in.Network, Ports: in.Ports, Sockets: in.Sockets}, git: in.Git, files: map[string]string{}}
 	for _, entry := range in.Env {
 		s.env = append(s.env, here.Replace(entry))
@@ -89,12 +92,12 @@ func (i *Inlet) Set(in Inside) error {
 	if in.Trust != "" {
 		system, _ := fspath.ReadFile(SystemBundle(), 16<<20)
 		s.files["ca.pem"], s.files["bundle.pem"] = in.Trust, in.Trust+string(system)
-		s.env = append(s.env, "NODE_EXTRA_CA_CERTS="+i.Dir+"/ca.pem")
+		s.env = append(s.env, "NODE_EXTRA_CA_CERTS="+i.shown()+"/ca.pem")
 		if len(system) > 0 {
-			s.env = append(s.env, "npm_config_cafile="+i.Dir+"/bundle.pem") // one in npm's global settings would beat Node's
+			s.env = append(s.env, "npm_config_cafile="+i.shown()+"/bundle.pem") // one in npm's global settings would beat Node's
 		}
 		for _, name := range bundleVariables {
-			s.env = append(s.env, name+"="+i.Dir+"/bundle.pem")
+			s.env = append(s.env, name+"="+i.shown()+"/bundle.pem")
 		}
 	}
 	if in.Agent {

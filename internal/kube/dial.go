@@ -106,8 +106,16 @@ func (c *cluster) whyLeaving(ref provider.Ref) error {
 	pod, err := c.podOf(ctx, ref)
 	if errors.Is(err, provider.Gone) {
 		return err
-	} else if err == nil && whyOver(pod, false) != "" {
-		return gone(pod, whyOver(pod, false))
+	}
+	over := ""
+	if err == nil {
+		_ = c.follow(ctx, pod, func(isGone bool) bool {
+			over = whyOver(pod, isGone)
+			return over != "" || pod.Annotations[noteStopped] == "true"
+		})
+	}
+	if over != "" {
+		return gone(pod, over)
 	}
 	return provider.Errorf(provider.Unavailable, "the machine was stopped")
 }

@@ -72,6 +72,19 @@ func TestAnEvictedPodSaysSo(t *testing.T) {
 	m.leavesNothing()
 }
 
+func TestAPodThatFillsItsDiskSaysSo(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t)
+	m.repository()
+	m.berth(up("dev", "--checkout", "--set", "disk_limit=64Mi")...)
+	wait := m.hold("dev")
+	m.sh("dev", "head -c 64M /dev/zero >large")
+	m.has(wait(), "Evicted", "ephemeral local storage")
+	_, said, code := m.try("rm", "dev")
+	m.has(fmt.Sprint(code, " ", said), "0 berth: ", "work that had not been pulled is lost")
+	m.leavesNothing()
+}
+
 func TestAPodThatIsKilledForMemorySaysSoAndKeepsItsFiles(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t)

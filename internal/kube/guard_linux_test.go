@@ -88,7 +88,8 @@ func TestTheReportSaysWhichHolds(t *testing.T) {
 	defer rule("-D")
 	_, said, _ := m.try(up("both", "--strict")...)
 	same(m, "with both", said+m.info("both").Enforcement, "full")
-	_, said, _ = m.try(up("cluster", noLandlock...)...)
+	m.has(m.refused(up("unproven", noLandlock...)...), "cannot prove", "--set rely_on_network_policy=true")
+	_, said, _ = m.try(up("cluster", append(noLandlock, "--set", "rely_on_network_policy=true")...)...)
 	m.has(said, "without berth's own sandbox", "only the cluster's NetworkPolicy keeps commands off the network")
 	same(m, "a command there", m.sh("cluster", reach), "blocked")
 }

@@ -79,6 +79,9 @@ func (d *draft) pod(timer *batch.Job, withLoader bool) *core.Pod {
 	main := d.container(mainContainer, d.image)
 	main.Command = []string{guestDir + "/berth", provider.GuestFlag, guestconfig.PodRole, guestDir}
 	main.Env = []core.EnvVar{{Name: "HOME", Value: home}, {Name: "USER", Value: "berth"}}
+	if d.reliesOnPolicy {
+		main.Env = append(main.Env, core.EnvVar{Name: guestconfig.RelyVariable, Value: "1"})
+	}
 	addVolume := func(name, path string, medium core.StorageMedium) {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, core.Volume{Name: name, VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{Medium: medium}}})
 		main.VolumeMounts = append(main.VolumeMounts, core.VolumeMount{Name: name, MountPath: path})

@@ -29,7 +29,7 @@ const (
 )
 
 var defaults = map[string]string{
-	"loader_image": "busybox:stable", "user": "1000", "wait_for_node": "0s", "lifetime": "24h", "grace": "24h",
+	"loader_image": "busybox:stable", "user": "1000", "rely_on_network_policy": "false", "wait_for_node": "0s", "lifetime": "24h", "grace": "24h",
 	"cpu_request": "100m", "cpu_limit": "2", "memory_request": "256Mi", "memory_limit": "4Gi", "disk_request": "128Mi", "disk_limit": "20Gi",
 }
 
@@ -41,6 +41,7 @@ type shape struct {
 	runtimeClass                 *string
 	nodeSelector                 labels.Set
 	user                         int64
+	reliesOnPolicy               bool
 	requests, limits             core.ResourceList
 	nodeWait, lifetime, graceFor time.Duration
 }
@@ -123,6 +124,8 @@ func shapeOf(s provider.Settings) (shape, error) {
 	selector, err := labels.ConvertSelectorToLabelsMap(r.text("node_selector"))
 	r.want(err == nil, "node_selector", "labels such as pool=agents,disk=ssd")
 	sh.nodeSelector = labels.Merge(labels.Set{core.LabelOSStable: "linux"}, selector)
+	sh.reliesOnPolicy, err = strconv.ParseBool(r.text("rely_on_network_policy"))
+	r.want(err == nil, "rely_on_network_policy", "true or false")
 	sh.user, err = strconv.ParseInt(r.text("user"), 10, 32)
 	r.want(err == nil && sh.user > 0, "user", "a number above zero, since a pod does not run as root")
 	for _, kind := range []struct {

@@ -101,6 +101,8 @@ func whyNotStarted(s core.ContainerStatus) error {
 	switch w := s.State.Waiting; {
 	case w == nil || w.Reason == "" || w.Reason == "ContainerCreating" || w.Reason == "PodInitializing":
 		return nil
+	case strings.Contains(w.Message, "pull QPS exceeded"): // the kubelet's own limit, in a burst of pods
+		return nil
 	case strings.Contains(w.Reason, "Image"):
 		return provider.Errorf(provider.ImageMissing, "the pod cannot get the image %s: %s: %s", s.Image, w.Reason, w.Message)
 	case s.Name == mainContainer && strings.Contains(w.Message, "executable") && strings.Contains(w.Message, "sh"):

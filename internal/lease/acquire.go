@@ -185,6 +185,7 @@ func (m *Manager) create(ctx context.Context, q Request, r *Record, access guest
 	}
 	if err == nil {
 		r.Machine.Ready, r.Claimant = true, ""
+		r.Timer.wind(m.Now())
 		if err = m.store.put(r); err == nil {
 			return link, nil
 		}

@@ -93,7 +93,10 @@ func (m *Manager) salvage(ctx context.Context, r *Record, ref provider.Ref) erro
 	if m.Salvage != nil {
 		err = m.enterAlone(ctx, r, ref, m.Salvage)
 	}
-	if err == nil || errors.Is(err, provider.Gone) {
+	if errors.Is(err, provider.Gone) {
+		m.Notify(fmt.Sprintf("%s had ended by itself, so any work that had not been pulled is lost: %v", r.Title(), err))
+		return nil
+	} else if err == nil {
 		return nil
 	}
 	return fmt.Errorf("its work must be saved first, unless you run `berth rm --discard %s`: %v", r.Title(), err) //nolint:errorlint // none of its kinds may count as the machine's end

@@ -19,6 +19,11 @@ func (m *Manager) Allow(id string, more doors.Plan) error {
 	})
 }
 
+// Sign returns a secret that follows from text, and that only a reader of the database can know.
+func (m *Manager) Sign(text ...string) string {
+	return digest(m.store.key, append([]string{"signed"}, text...))
+}
+
 // Seed returns the secret from which the certificate authority of r's machine follows.
 func (m *Manager) Seed(r *Record) []byte {
 	return []byte(digest(m.store.key, [...]string{"certificate authority", r.Machine.ID}))

@@ -88,7 +88,12 @@ func (m *Manager) connectAs(ctx context.Context, r *Record, ref provider.Ref) (*
 
 // Reach connects to the machine of an active lease. Asking by name also resumes a
 // machine that was stopped or retained.
-func (m *Manager) Reach(ctx context.Context, k Key) (*Link, error) {
+func (m *Manager) Reach(ctx context.Context, k Key) (*Link, error) { return m.reach(ctx, k, true) }
+
+// Join is Reach, but gives ErrStopped for a machine that was stopped.
+func (m *Manager) Join(ctx context.Context, k Key) (*Link, error) { return m.reach(ctx, k, false) }
+
+func (m *Manager) reach(ctx context.Context, k Key, resumes bool) (*Link, error) {
 	var r *Record
 	err := m.whenFree(ctx, func(t *tx) (err error) {
 		if r, err = m.find(t, k); err != nil || r.Broken != nil {
@@ -98,16 +103,18 @@ func (m *Manager) Reach(ctx context.Context, k Key) (*Link, error) {
 		case r.overdue(m.Now()) && r.retained() && r.Holds:
 			return provider.Errorf(provider.Expired, "the time to live of %s has ended; `berth rm %[1]s` removes it", r.Title())
 		case r.overdue(m.Now()) && r.Machine.Checkout != nil && r.Holds:
-			return provider.Errorf(provider.Expired, "the time to live of %s has ended; `berth gc` saves its work and removes it", r.Title())
+			return provider.Errorf(provider.Expired, "the time to live of %s has ended; `berth gc` saves its work, if that is still there, and removes it", r.Title())
 		case r.overdue(m.Now()):
 			return provider.Errorf(provider.Expired, "the time to live of %s has ended; `berth gc` removes it", r.Title())
 		case !r.Holds || r.Doomed() || !r.Machine.Ready:
 			return provider.Errorf(provider.Gone, "%s has been released, or is on its way out", r.Title())
+		case r.State != Active && !resumes:
+			return ErrStopped
 		case r.State == Active || r.State == Retained:
 		case r.Machine.Name == "":
 			return fmt.Errorf("the lease on %s has been released", r.Title())
 		default:
-			r.reactivate()
+			r.reactivate(m.Now())
 			t.put(r)
 		}
 		return nil
@@ -120,7 +127,7 @@ func (m *Manager) Reach(ctx context.Context, k Key) (*Link, error) {
 	if errors.Is(err, provider.Gone) {
 		return nil, fmt.Errorf("%w; `berth rm %s` forgets it", err, r.Title())
 	}
-	if err == nil && r.Machine.Name == "" && r.State == Active {
+	if err == nil && (r.Machine.Name == "" || !resumes) && r.State == Active {
 		if err := m.stillActive(ctx, r); err != nil {
 			link.Close()
 			return nil, err
@@ -146,6 +153,9 @@ func (m *Manager) stillActive(ctx context.Context, r *Record) error {
 	err := m.finish(ctx, ByID(r.ID), func(current *Record) {
 		if current.State != Active {
 			ended = fmt.Errorf("the lease on %s has been released", r.Title())
+		}
+		if ended != nil && r.Machine.Name != "" {
+			ended = ErrStopped
 		}
 		if current.Holds && (current.State == Released || current.State == Retained) {
 			current.end(current.EndedAt, current.State, true, current.Reason)

@@ -39,8 +39,8 @@ type Listed struct {
 
 // List asks each place once, and all at a time.
 func (m *Manager) List(ctx context.Context) ([]Listed, error) {
-	var records []*Record
-	if err := m.store.change(func(t *tx) error { records = t.all("holds"); return nil }); err != nil {
+	records, err := m.Held()
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
@@ -55,7 +55,7 @@ func (m *Manager) List(ctx context.Context) ([]Listed, error) {
 			continue
 		}
 		where := r.Machine.Settings
-		where.Dir, where.OwnDir, where.Image, where.Private = "", false, "", nil
+		where.Dir, where.OwnDir, where.Bare, where.Image, where.Private = "", false, false, "", nil
 		key := digest(r.Machine.Provider, where)
 		if places[key] == nil {
 			places[key] = sync.OnceValues(func() ([]provider.Found, error) { return p.List(ctx, m.store.installation, r.Machine.Settings) })

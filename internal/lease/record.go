@@ -8,6 +8,7 @@ package lease
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"github.com/berth-sh/berth/internal/capability"
@@ -105,6 +106,9 @@ type Record struct {
 	Policy    Policy               `json:"policy"`
 	Narrowing capability.Narrowing `json:"narrowing"`
 	Machine   Machine              `json:"machine"`
+	Timer     Timer                `json:"timer,omitzero"`
+	// Notes are its owner's.
+	Notes json.RawMessage `json:"notes,omitempty"`
 	// Allowed has the hosts that were added to the machine's Doors.
 	Allowed doors.Plan `json:"allowed,omitzero"`
 

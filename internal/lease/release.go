@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,29 @@ func (m *Manager) remove(ctx context.Context, name string, discard bool) error {
 		}
 		r.Cleanup.Discard = r.Cleanup.Discard || discard
 	})
+}
+
+// Abandon is Discard, but forgets a machine that cannot be destroyed, as when its cluster or host is no more.
+func (m *Manager) Abandon(ctx context.Context, name string) error {
+	failure := m.Discard(ctx, name)
+	if failure == nil || ctx.Err() != nil || errors.Is(failure, provider.UnknownMachine) {
+		return failure
+	}
+	var r *Record
+	err := m.whenFree(ctx, func(t *tx) (err error) {
+		if r, err = m.find(t, ByName(name)); err == nil {
+			t.forget(r)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	m.Notify(fmt.Sprintf("%s is forgotten, but the %s machine %s may be left", name, r.Machine.Provider, cmp.Or(r.Machine.Handle, r.Machine.ID)))
+	if m.Forget != nil {
+		return m.Forget(r.Machine.ID)
+	}
+	return nil
 }
 
 // finish lets decide end a lease, records that, and cleans up.

@@ -49,6 +49,9 @@ type Request struct {
 	// TTL must be enforced by the machine, unless SoftTTL lets a sweep stand in.
 	TTL     time.Duration
 	SoftTTL bool
+	// Timer begins once the machine is ready. Notes are as in a Record.
+	Timer Timer
+	Notes json.RawMessage
 }
 
 // draft checks a request, and returns its lease on a machine that is yet to be made.
@@ -76,6 +79,7 @@ func (m *Manager) draft(q Request) (*Record, guestconfig.Policy, error) {
 	now := m.Now()
 	r := &Record{
 		ID: newID(), Labels: q.Labels, Policy: cmp.Or(q.Policy, Ephemeral), Narrowing: q.Narrowing, State: Active, Holds: true, AcquiredAt: now, Allowed: q.Allowed,
+		Timer: q.Timer, Notes: q.Notes,
 		Machine: Machine{
 			ID: newID(), Name: q.Name, Provider: q.Provider, ProviderID: description.ID, ProviderVersion: description.Version,
 			Settings: settings, Rights: q.Rights, Doors: q.Doors, Checkout: q.Checkout, CreatedAt: now,

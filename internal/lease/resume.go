@@ -58,7 +58,7 @@ func (m *Manager) handOver(link *Link, old, wanted *Record) (*Link, error) {
 	next := old
 	if old.State == Active || old.Machine.Name != "" {
 		old.Holders = m.share(old, wanted)
-		old.reactivate()
+		old.reactivate(m.Now())
 		old.Narrowing.NoNativeSync = old.Narrowing.NoNativeSync || wanted.Narrowing.NoNativeSync
 		old.Narrowing.NoDuplex = old.Narrowing.NoDuplex || wanted.Narrowing.NoDuplex
 	} else {
@@ -82,6 +82,9 @@ func (m *Manager) share(old, wanted *Record) []string {
 	return append(slices.DeleteFunc(old.Holders, needless), wanted.Holders...)
 }
 
-func (r *Record) reactivate() {
+func (r *Record) reactivate(now time.Time) {
+	if r.State != Active {
+		r.Timer.wind(now)
+	}
 	r.State, r.EndedAt, r.Reason, r.Cleanup = Active, time.Time{}, "", Cleanup{}
 }

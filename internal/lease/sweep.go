@@ -36,6 +36,8 @@ func (m *Manager) settle(r *Record) {
 	case !r.Machine.Ready || r.overdue(m.Now()):
 		m.settleUnfit(r)
 	case r.State != Active:
+	case r.Lapsed(m.Now()):
+		r.lapse(m.Now())
 	case r.RunEnded:
 		m.endRun(r, false, "")
 	case len(r.Holders) > 0 && !slices.ContainsFunc(r.Holders, m.holders.alive):

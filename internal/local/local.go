@@ -20,7 +20,7 @@ func (Provider) Describe() provider.Description {
 
 // Prepare implements [provider.Provider].
 func (Provider) Prepare(s provider.Settings) (provider.Settings, error) {
-	if !reflect.DeepEqual(s, provider.Settings{Dir: s.Dir, OwnDir: s.OwnDir, Platform: s.Platform, Desktop: s.Desktop, Screen: s.Screen}) {
+	if !reflect.DeepEqual(s, provider.Settings{Dir: s.Dir, OwnDir: s.OwnDir, Bare: s.Bare, Platform: s.Platform, Desktop: s.Desktop, Screen: s.Screen}) {
 		return s, provider.Errorf(provider.InvalidSettings, "a local machine takes only a directory; a host needs --provider ssh, and an image or private directories --provider docker")
 	}
 	if s.OwnDir && s.Dir == "" {

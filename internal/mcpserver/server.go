@@ -19,7 +19,8 @@ import (
 type server struct {
 	set *tools.Set
 	// open ends when the client has left, and every call with it.
-	open context.Context
+	open   context.Context
+	cancel context.CancelFunc
 	// calls is held by each, and for good once the server has ended.
 	calls     sync.RWMutex
 	questions questions
@@ -30,11 +31,10 @@ type server struct {
 	listed  []*tools.Tool
 }
 
-// serve serves one client until its input or ctx ends. It returns once all calls have been cancelled.
-func serve(ctx context.Context, set *tools.Set, instructions string, in io.Reader, out io.Writer) error {
-	open, end := context.WithCancel(ctx)
-	defer end()
-	s := &server{set: set, open: open}
+// newServer returns one whose calls end with ctx at the latest.
+func newServer(ctx context.Context, set *tools.Set, instructions string) *server {
+	s := &server{set: set}
+	s.open, s.cancel = context.WithCancel(ctx)
 	protocol := mcp.NewServer(&mcp.Implementation{Name: "berth", Version: version()}, &mcp.ServerOptions{
 		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
@@ -49,9 +49,20 @@ func serve(ctx context.Context, set *tools.Set, instructions string, in io.Reade
 			return next(ctx, method, request)
 		}
 	})
+	return s
+}
+
+// end returns once all calls have been cancelled. It must be called once.
+func (s *server) end() {
+	s.cancel()
+	s.calls.Lock()
+}
+
+// serve serves one client until its input ends, or the server does.
+func (s *server) serve(in io.Reader, out io.Writer) error {
 	writer := &output{to: out}
 	reader := &input{lines: bufio.NewReaderSize(in, 64<<10), out: writer}
-	session, err := protocol.Connect(open, &mcp.IOTransport{Reader: reader, Writer: writer, MaxLineLength: 2 * maxMessage}, nil)
+	session, err := s.protocol.Connect(s.open, &mcp.IOTransport{Reader: reader, Writer: writer, MaxLineLength: 2 * maxMessage}, nil)
 	if err != nil {
 		return err
 	}
@@ -59,10 +70,8 @@ func serve(ctx context.Context, set *tools.Set, instructions string, in io.Reade
 	go func() { ended <- session.Wait() }()
 	select {
 	case err = <-ended:
-	case <-ctx.Done():
+	case <-s.open.Done():
 	}
-	end()
-	s.calls.Lock()
 	if errors.Is(err, io.EOF) {
 		return nil
 	}

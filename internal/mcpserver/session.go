@@ -32,45 +32,67 @@ type Options struct {
 }
 
 // Run is a session from its beginning to the removal of what it made.
-func Run(ctx context.Context, o Options, in io.Reader, out io.Writer) (err error) {
-	dirs, err := state.OfUser()
+func Run(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
+	s, err := begin(ctx, o)
 	if err != nil {
 		return err
 	}
+	return errors.Join(s.serve(in, out), s.close())
+}
+
+// session is a server with all that it has made.
+type session struct {
+	*server
+	// close may be called again.
+	close func() error
+}
+
+func begin(ctx context.Context, o Options) (_ *session, err error) {
+	dirs, err := state.OfUser()
+	if err != nil {
+		return nil, err
+	}
 	if err := o.Locate(); err != nil {
-		return err
+		return nil, err
 	}
 	configs, err := o.loadServers(dirs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	log, err := audit.Open(dirs.State, o.Dir, audit.NewRedactor(os.Environ(), o.secrets(configs)))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer log.Close()
+	defer func() {
+		if err != nil {
+			log.Close()
+		}
+	}()
 	o.ID = log.Session
-	session, err := computers.Open(ctx, o.Options)
+	machines, err := computers.Open(ctx, o.Options)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var servers []*upstream.Server
 	place := upstream.Place{Dir: o.Dir, Apart: filepath.Join(dirs.State, "mcp-servers"), Sandbox: o.Later, Notify: o.Notify}
 	for _, c := range configs {
 		servers = append(servers, upstream.New(c, place))
 	}
-	set, err := tools.New(tools.Options{Computers: session, Log: log, Servers: servers, Only: o.Tools, NoCheckpoint: o.NoCheckpoint, ListDesktop: o.ListDesktop})
+	set, err := tools.New(tools.Options{Computers: machines, Log: log, Servers: servers, Only: o.Tools, NoCheckpoint: o.NoCheckpoint, ListDesktop: o.ListDesktop})
 	if err != nil {
-		return errors.Join(fmt.Errorf("--tools: %w", err), session.Close())
+		return nil, errors.Join(fmt.Errorf("--tools: %w", err), machines.Close())
 	}
-	err = serve(ctx, set, instructions(ctx, session), in, out)
-
-	var closing sync.WaitGroup
-	defer closing.Wait()
-	for _, server := range servers {
-		closing.Go(server.Close)
-	}
-	return errors.Join(err, set.Close(), session.Close())
+	s := newServer(ctx, set, instructions(ctx, machines))
+	return &session{s, sync.OnceValue(func() error {
+		defer log.Close()
+		s.end()
+		var closing sync.WaitGroup
+		defer closing.Wait()
+		for _, server := range servers {
+			closing.Go(server.Close)
+		}
+		return errors.Join(set.Close(), machines.Close())
+	})}, nil
 }
 
 // loadServers also keeps the agent from the file, which says what runs on the host and may hold tokens.

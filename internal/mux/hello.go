@@ -31,6 +31,8 @@ type Hello struct {
 	Verbs       []capability.Verb `json:"verbs"`
 	Dir         string            `json:"dir"`
 	Enforcement Enforcement       `json:"enforcement"`
+	// Bare is set if Dir is not the host's of that name.
+	Bare bool `json:"bare,omitzero"`
 	// SharedLoopback is set if its servers listen on its host's own loopback.
 	SharedLoopback bool `json:"shared_loopback,omitzero"`
 	// MayGetHosts is set if it has no network but what callers allow. WantsDoors is set while

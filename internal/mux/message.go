@@ -65,7 +65,7 @@ type Fault struct {
 // kinds are named, since error numbers differ between systems.
 var kinds = map[string]error{
 	"not_found": fs.ErrNotExist, "permission": fs.ErrPermission, "unsupported": errors.ErrUnsupported,
-	"refused": syscall.ECONNREFUSED, "in_use": syscall.EADDRINUSE, "busy": ErrBusy,
+	"refused": syscall.ECONNREFUSED, "in_use": syscall.EADDRINUSE, "busy": ErrBusy, "invalid": fs.ErrInvalid,
 }
 
 // FaultOf returns nil for a nil error.
@@ -98,6 +98,9 @@ func (f *Fault) Err() error {
 	}
 	return &provider.Error{Code: provider.Code(f.Kind), Err: errors.New(message)}
 }
+
+// Refusal returns an error that matches kind, and says only message.
+func Refusal(kind error, message string) error { return &kindError{message, kind} }
 
 type kindError struct {
 	message string

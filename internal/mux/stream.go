@@ -52,6 +52,14 @@ const (
 	Halt  Service = "halt"
 	// Desktop carries package deskwire.
 	Desktop Service = "desktop"
+	// Detached carries out package detached's Order, and Watch tells of the changes in Root.
+	Detached Service = "detached"
+	Watch    Service = "watch"
+	// Activity carries package activity's events. Blocked adds the denial in Order to them.
+	Activity Service = "activity"
+	Blocked  Service = "blocked"
+	// Onlook says that this caller will take no departures.
+	Onlook Service = "onlook"
 	// Kill kills the process of the Channel on Stream.
 	Kill Service = "kill"
 	// Abort ends all that Stream stands for. It replies when that is done.
@@ -71,8 +79,12 @@ type Request struct {
 	// Transfer is package treesync's request.
 	Transfer []byte `json:"transfer,omitzero"`
 	// Root is a path. Changes says that Tree may be asked to write.
-	Root    []byte `json:"root,omitzero"`
-	Changes bool   `json:"changes,omitzero"`
+	Root      []byte `json:"root,omitzero"`
+	Changes   bool   `json:"changes,omitzero"`
+	Recursive bool   `json:"recursive,omitzero"`
+	Order     []byte `json:"order,omitzero"`
+	// Own keeps Dial from a server that no command has started.
+	Own bool `json:"own,omitzero"`
 	// Doors is package doors' Setup. With Direct, the guest is to make the connections.
 	Doors  []byte `json:"doors,omitzero"`
 	Direct bool   `json:"direct,omitzero"`

@@ -31,6 +31,8 @@ func (p *Plugin) Create(ctx context.Context, spec provider.Spec) (provider.Creat
 		order.Machine, order.GuestConfig, order.Serve = p.withGuests(spec.Ref), spec.Config, provider.ServeArgs(pluginwire.GuestDir)
 	} else if err := w.acceptPlain(spec.Settings, access); err != nil {
 		return provider.Created{}, provider.NothingMade(err)
+	} else {
+		order.Policy.Network = "host" // the user has asked for no restriction
 	}
 	bounded, cancel := w.budget(ctx, pluginwire.Acquire)
 	if ms := p.Driver.AcquireTimeoutMs; ms > 0 {
@@ -63,8 +65,8 @@ func (w *worker) acceptPlain(s provider.Settings, access guestconfig.Policy) err
 		return pluginwire.Unsupported(w.title + " can only run commands, so " + fmt.Sprintf(format, args...))
 	}
 	switch setting := access.Restriction(); {
-	case !w.serves(pluginwire.Execute):
-		return pluginwire.Unsupported(w.title + " offers neither a duplex channel nor execute, so its machines would be of no use")
+	case !w.serves(pluginwire.Execute, pluginwire.ExecuteInput):
+		return pluginwire.Unsupported(w.title + " offers neither a duplex channel nor execute with executeInput, so its machines would be of no use")
 	case s.Desktop:
 		return refuse("its machines cannot have a desktop")
 	case s.OwnDir:

@@ -88,7 +88,7 @@ func TestACommandIsCancelled(t *testing.T) {
 
 func TestAPluginThatCanOnlyExecuteRefusesTheRest(t *testing.T) {
 	s := newStage(t)
-	w, p := s.ready("acquire destroy stop execute"), s.plugin() // though it declares a channel
+	w, p := s.ready("acquire destroy stop execute executeInput"), s.plugin() // though it declares a channel
 	unconfined := provider.Settings{Unconfined: true}
 	for want, spec := range map[string]provider.Spec{
 		"--unconfined accepts":   {},
@@ -112,7 +112,7 @@ func TestAPluginThatCanOnlyExecuteRefusesTheRest(t *testing.T) {
 	})
 	acquire := w.expect("acquire")
 	order := params[pluginwire.Order](w, acquire)
-	same(s, "the order", fmt.Sprint(order.Policy.Env, len(order.GuestConfig), order.Serve), "[PASSED=its value] 0 []")
+	same(s, "the order", fmt.Sprint(order.Policy.Env, len(order.GuestConfig), order.Serve, order.Policy.Network), "[PASSED=its value] 0 []host")
 	w.answer(acquire, `{"handle":"vm"}`)
 	s.ok(done())
 	same(s, "the machine", made, provider.Created{Handle: "vm", Plain: true})

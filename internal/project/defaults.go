@@ -35,8 +35,12 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 		return policy.Policy{}, nil, fmt.Errorf(
 			"%s is too wide to be writable by default: run berth in a project, or pass --write %[1]s or --read-only", p.Root)
 	}
-	add(policy.Read, "/")
-	add(projectAccess, p.Root)
+	if p.bareHome != "" {
+		p.grantBare(add, full.Rules)
+	} else {
+		add(policy.Read, "/")
+		add(projectAccess, p.Root)
+	}
 	if projectAccess == policy.Write && !p.own {
 		workspaces = append(workspaces, p.Root)
 	}
@@ -48,7 +52,7 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 			add(policy.Private, dir)
 		}
 	}
-	if home := p.realHomes[0]; fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
+	if home := p.realHomes[0]; p.bareHome == "" && fspath.WithinAny(home, privateDirs) && !slices.Contains(privateDirs, home) && !covered(home, full.Rules) {
 		add(policy.Read, home)
 	}
 	var resolver fspath.Resolver
@@ -60,8 +64,10 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 	for _, path := range hidden {
 		add(policy.Deny, path)
 	}
-	// fnm puts the current version of Node here.
-	add(policy.Read, filepath.Join(state.EnvDir("XDG_RUNTIME_DIR", runtimeDir(), ""), "fnm_multishells"))
+	if p.bareHome == "" {
+		// fnm puts the current version of Node here.
+		add(policy.Read, filepath.Join(state.EnvDir("XDG_RUNTIME_DIR", runtimeDir(), ""), "fnm_multishells"))
+	}
 
 	survey := p.survey(workspaces, r)
 	for _, rule := range choices.Rules {

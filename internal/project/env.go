@@ -48,10 +48,12 @@ func (p *Project) defaultEnv(network policy.Network) []string {
 	if network == policy.HostNetwork {
 		more = proxyVariables
 	}
-	env := append(Passed(os.Environ(), more...), "HOME="+p.home, "PWD="+p.Dir)
-	if os.Geteuid() == 0 {
-		// As root, tar tries to restore owners, which takes a capability.
-		env = append(env, "TAR_OPTIONS=--no-same-owner")
+	return slices.Concat(Passed(os.Environ(), more...), []string{"HOME=" + p.home, "PWD=" + p.Dir}, rootEnv())
+}
+
+func rootEnv() []string {
+	if os.Geteuid() != 0 {
+		return nil
 	}
-	return env
+	return []string{"TAR_OPTIONS=--no-same-owner"} // restoring owners takes a capability
 }

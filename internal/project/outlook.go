@@ -64,6 +64,9 @@ func (l *lookout) current(look func() (*Outlook, error)) (o *Outlook, err error)
 // Caches prepares the tools' caches for one sandbox.
 func (o *Outlook) Caches(site sandbox.Site) (*toolcache.Caches, error) {
 	p := o.project
+	if p.bareHome != "" {
+		return p.furnishBare(site)
+	}
 	return toolcache.Prepare(toolcache.Request{
 		Home: p.home, Project: p.Root, StateDir: p.StateDir, Offline: o.Policy.Network == policy.NoNetwork, Site: site,
 	})
@@ -91,6 +94,9 @@ func (o *Outlook) Environ(caches *toolcache.Caches, online bool) []string {
 }
 
 func (o *Outlook) environ(caches *toolcache.Caches, online bool) []string {
+	if o.project.bareHome != "" {
+		return policy.Policy{Env: append(o.bareEnv(), o.Policy.Env...)}.Environ(os.Environ())
+	}
 	entries := o.project.defaultEnv(o.Policy.Network)
 	if caches != nil {
 		entries = append(entries, caches.Env...)
@@ -152,6 +158,9 @@ func (c *Ceiling) look() (o *Outlook, err error) {
 	}
 	if o.View, err = view.Resolve(o.Policy, c.project.Root); err != nil {
 		return nil, err
+	}
+	if c.project.bareHome == BareHome {
+		o.View = o.View.Replacing(view.Entry{Path: BareHome, Access: policy.Private, Dir: true}) // which the host need not have
 	}
 	// These were real paths when the settings were read.
 	for _, link := range o.View.Links {

@@ -21,6 +21,8 @@ type Project struct {
 	repo gitmeta.Repo
 	// own is set if Root is a machine's own.
 	own bool
+	// bareHome is empty unless that machine is bare.
+	bareHome string
 	// home is the first of homes, which are as written.
 	home             string
 	homes, realHomes []string

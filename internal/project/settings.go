@@ -183,11 +183,8 @@ func (p *Project) layers(r Request) ([]config.Layer, error) {
 		r.Notify(fmt.Sprintf("%s is not trusted to %s; to allow that, review it and run `berth trust`", p.File(), strings.Join(pending, ", ")))
 	}
 	for _, l := range layers[1:] {
-		if len(l.Agents) > 0 {
-			r.Notify(fmt.Sprintf("the agents in %s do not count; move them to %s", l.File, layers[0].File))
-		}
-		if len(l.Providers) > 0 {
-			r.Notify(fmt.Sprintf("the providers in %s do not count; move them to %s", l.File, layers[0].File))
+		for _, key := range l.UsersOwn() {
+			r.Notify(fmt.Sprintf("the %s in %s do not count; move them to %s", key, l.File, layers[0].File))
 		}
 	}
 	if r.Agent != nil {

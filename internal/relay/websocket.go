@@ -18,10 +18,11 @@ import (
 // ServeWebSockets gives each client that gate admits a stream of its own, until
 // the Relay is closed.
 func (r *Relay) ServeWebSockets(listener net.Listener, gate frontdoor.Gate) error {
-	return frontdoor.Serve(r.ctx, listener, gate, r.upgrade)
+	return frontdoor.Serve(r.ctx, listener, gate, r.Upgrade)
 }
 
-func (r *Relay) upgrade(w http.ResponseWriter, request *http.Request) {
+// Upgrade serves one client that has been admitted.
+func (r *Relay) Upgrade(w http.ResponseWriter, request *http.Request) {
 	l, err := r.dial(true)
 	if err != nil {
 		r.options.Notify(err.Error())

@@ -25,6 +25,9 @@ const (
 
 // makeOwn makes the directory of a machine that has its own, and returns its real path.
 func (h Host) makeOwn(machine string, c guestconfig.Config) (string, error) {
+	if c.Bare {
+		c.Name = "user"
+	}
 	if c.Dir == "" {
 		dir := filepath.Join(fspath.Resolve(machine).Path, ownParent, cmp.Or(c.Name, c.ID))
 		return dir, os.MkdirAll(dir, 0o777)

@@ -54,7 +54,7 @@ func (k *kept) note(b *blueprint, asked *view.View) error {
 		case e.Access == policy.Deny || above == policy.Write:
 			covered = append(covered, e.Path)
 		default:
-			roots = append(roots, e.Path)
+			roots = append(roots, b.source(e.Path))
 		}
 	}
 	for _, o := range b.furnishing.Overlays {

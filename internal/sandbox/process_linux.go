@@ -17,6 +17,7 @@ import (
 type Process struct {
 	sandbox *Sandbox
 	id      uint32
+	pid     int
 	// asked is zero once the init has answered. The sandbox's lock guards it.
 	asked   time.Time
 	started chan control.Event
@@ -66,6 +67,7 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 			p.Signal(ToTree, syscall.SIGKILL)
 			return nil, os.NewSyscallError("recvmsg", syscall.EMFILE)
 		}
+		p.pid = event.PID
 		return p, nil
 	case <-ctx.Done():
 		p.Signal(ToTree, syscall.SIGKILL)
@@ -187,6 +189,9 @@ func (p *Process) finish(status syscall.WaitStatus, err error) {
 	}
 	close(p.done)
 }
+
+// PID returns the command's own, as the sandbox sees it.
+func (p *Process) PID() int { return p.pid }
 
 // Done is closed when the command's own process has ended. Others that it
 // started may live on.

@@ -67,7 +67,7 @@ func (b *blueprint) grant(rules landlock.Ruleset, e view.Entry) error {
 	}
 	holes := b.holes(e.Path)
 	if len(holes) == 0 {
-		return rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.Read)
+		return rules.AllowPath(unix.AT_FDCWD, b.source(e.Path), landlock.Read)
 	}
 	if err := rules.AllowPath(unix.AT_FDCWD, e.Path, landlock.List); err != nil {
 		return err

@@ -21,6 +21,8 @@ const sharedMemory = "/dev/shm"
 // sandboxes, so that a client keeps its /tmp when its sandbox is rebuilt.
 type Scratch struct {
 	dir string
+	// elsewhere has the real directories behind paths that the host need not have.
+	elsewhere map[string]string
 	// janitor, unless nil, removes the directory, even if this process is killed.
 	janitor *Sandbox
 }
@@ -35,12 +37,14 @@ func NewScratch(ctx context.Context) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Scratch{dir, janitor}, nil
+	return &Scratch{dir: dir, janitor: janitor}, nil
 }
 
 // LastingScratch returns a Scratch in dir, a real path, which Close leaves there. The
 // inits that use it hold a shared lock on it.
-func LastingScratch(dir string) *Scratch { return &Scratch{dir: dir} }
+func LastingScratch(dir string, elsewhere map[string]string) *Scratch {
+	return &Scratch{dir: dir, elsewhere: elsewhere}
+}
 
 // Close removes the directory. The sandboxes that use it must be closed.
 func (s *Scratch) Close() error {
@@ -90,8 +94,19 @@ func (b *blueprint) planTempDir() (err error) {
 	return nil
 }
 
-// scratchFor returns the host's directory that a private entry shows, if any.
+// source returns where the host has what the sandbox shows at path.
+func (b *blueprint) source(path string) string {
+	if s := b.options.Scratch; s != nil && s.elsewhere[path] != "" {
+		return s.elsewhere[path]
+	}
+	return path
+}
+
+// scratchFor returns the host's directory that an entry shows in place of its own, if any.
 func (b *blueprint) scratchFor(e view.Entry) string {
+	if dir := b.source(e.Path); dir != e.Path {
+		return dir
+	}
 	if b.options.Scratch == nil || !isScratch(e) {
 		return ""
 	}

@@ -109,6 +109,15 @@ func (v *View) With(entries ...Entry) *View {
 	return &wider
 }
 
+// Replacing returns a view that has e, and nothing below it.
+func (v *View) Replacing(e Entry) *View {
+	other := *v
+	other.Entries = slices.DeleteFunc(slices.Clone(v.Entries), func(old Entry) bool { return fspath.Within(old.Path, e.Path) })
+	other.Links = slices.DeleteFunc(slices.Clone(v.Links), func(old Link) bool { return fspath.Within(old.Path, e.Path) })
+	other.put(e)
+	return &other
+}
+
 func (v *View) find(path string) (int, bool) {
 	return slices.BinarySearchFunc(v.Entries, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
 }

@@ -60,8 +60,8 @@ func (s Settings) Verifier() (Verifier, error) {
 	return nil, nil
 }
 
-// readSecret also takes a pipe, as in --ws-token-file <(command).
-func readSecret(flag, path string) ([]byte, error) {
+// ReadSecret reads the file that a flag names. It also takes a pipe, as in --ws-token-file <(command).
+func ReadSecret(flag, path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
@@ -83,7 +83,7 @@ func (s Settings) tokenVerifier() (Verifier, error) {
 	case (s.TokenFile == "") == (s.TokenSHA256 == ""):
 		return nil, errors.New("--ws-auth " + CapabilityToken + " needs one of --ws-token-file and --ws-token-sha256")
 	case s.TokenFile != "":
-		token, err := readSecret("--ws-token-file", s.TokenFile)
+		token, err := ReadSecret("--ws-token-file", s.TokenFile)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +104,7 @@ func (s Settings) jwtVerifier() (Verifier, error) {
 	if s.SecretFile == "" {
 		return nil, errors.New("--ws-auth " + SignedBearerToken + " needs --ws-shared-secret-file")
 	}
-	secret, err := readSecret("--ws-shared-secret-file", s.SecretFile)
+	secret, err := ReadSecret("--ws-shared-secret-file", s.SecretFile)
 	if err != nil {
 		return nil, err
 	}

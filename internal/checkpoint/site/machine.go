@@ -29,7 +29,7 @@ func OfMachine(tether *fleet.Tether) (*checkpoint.History, error) {
 	var h checkpoint.History
 	var local string
 	// A tree in berth's state is the machine's own, and ends with it.
-	if m, dir := link.Record.Machine, link.Session.Hello.Dir; m.Provider != "local" || inState(dir, dirs) {
+	if m, dir := link.Record.Machine, link.Session.Hello.Dir; m.Provider != "local" || link.Session.Hello.Bare || inState(dir, dirs) {
 		h.Dir, err = checkpoint.MachineDir(dirs.State, m.ID)
 	} else {
 		var p *project.Project

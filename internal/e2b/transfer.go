@@ -1,0 +1,183 @@
+package e2b
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"mime"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/berth-sh/berth/internal/web"
+)
+
+func (l *link) download(w http.ResponseWriter, r *http.Request) error {
+	name, err := l.resolve(r.URL.Query().Get("path"))
+	if err != nil {
+		return err
+	}
+	file, err := l.Open(r.Context(), name)
+	if err != nil {
+		return err
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	if info, err := file.Stat(); err != nil {
+		return err
+	} else if info.IsDir() {
+		return refuse("%s is a directory", name)
+	}
+	// An agent's page must never run with the console's origin.
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
+	http.ServeContent(w, r, "", time.Time{}, file)
+	return nil
+}
+
+type written struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	Path string `json:"path"`
+}
+
+func (l *link) upload(w http.ResponseWriter, r *http.Request, limit int64) error {
+	if err := unpack(w, r, limit); err != nil {
+		return err
+	}
+	var all []written
+	save := func(name string, content io.Reader) (err error) {
+		if name == "" {
+			return refuse("the upload names no path")
+		}
+		if name, err = l.resolve(name); err == nil {
+			all, err = append(all, written{path.Base(name), "file", name}), l.save(r.Context(), name, clientReader{content})
+		}
+		return err
+	}
+	var err error
+	if strings.HasPrefix(mediaType(r), "multipart/") {
+		err = eachPart(r, save)
+	} else {
+		err = save(r.URL.Query().Get("path"), r.Body)
+	}
+	if err == nil && all == nil {
+		err = refuse(`the upload has no part named "file"`)
+	}
+	if err == nil {
+		web.Reply(w, http.StatusOK, all)
+	}
+	return err
+}
+
+func unpack(w http.ResponseWriter, r *http.Request, limit int64) error {
+	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); {
+	case web.Limit(w, r, limit) != nil:
+		return &http.MaxBytesError{Limit: limit}
+	case encoding == "gzip":
+		unpacked, err := gzip.NewReader(r.Body)
+		if err != nil {
+			return refuse("the body is not gzip: %w", err)
+		}
+		r.Body = http.MaxBytesReader(w, unpacked, limit)
+	case encoding != "" && encoding != "identity":
+		return refuse("berth cannot unpack %.32q", encoding)
+	}
+	return nil
+}
+
+func eachPart(r *http.Request, save func(name string, content io.Reader) error) error {
+	parts, err := r.MultipartReader()
+	for count := 0; err == nil; {
+		part, err := parts.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // a body that is cut short wraps it
+			return nil
+		} else if err != nil {
+			return refuse("reading the upload: %w", err)
+		}
+		if part.FormName() != "file" {
+			continue
+		}
+		named := r.URL.Query().Get("path")
+		if count++; count > 1 && named != "" {
+			return refuse("an upload with a path can have only one file")
+		}
+		if err := save(cmp.Or(named, fileName(part.Header.Get("Content-Disposition"))), part); err != nil {
+			return err
+		}
+	}
+	return refuse("reading the upload: %w", err)
+}
+
+// fileName keeps the directories, which [multipart.Part.FileName] drops, and undoes a form's escapes.
+func fileName(disposition string) string {
+	_, params, _ := mime.ParseMediaType(disposition)
+	return strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r").Replace(params["filename"])
+}
+
+// clientReader blames the client for a body that cannot be read.
+type clientReader struct{ io.Reader }
+
+func (c clientReader) Read(data []byte) (int, error) {
+	n, err := c.Reader.Read(data)
+	if err != nil && err != io.EOF { //nolint:errorlint // only this one is the end
+		err = refuse("reading the upload: %w", err)
+	}
+	return n, err
+}
+
+// inPlace is the size up to which a file is held in memory until all of it has come.
+const inPlace = 4 << 20
+
+// save leaves an old file as it is unless all the new content arrives.
+func (l *link) save(ctx context.Context, name string, content io.Reader) error {
+	head, err := io.ReadAll(io.LimitReader(content, inPlace))
+	if err != nil {
+		return err
+	}
+	write := func() error { return l.WriteFile(ctx, name, head) }
+	if len(head) == inPlace {
+		write = func() error { return l.replace(ctx, name, io.MultiReader(bytes.NewReader(head), content)) }
+	} else if err := write(); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := l.MkdirAll(ctx, path.Dir(name)); err != nil {
+		return err
+	}
+	return write()
+}
+
+// replace writes under another name first, unless name is a link or a device.
+func (l *link) replace(ctx context.Context, name string, content io.Reader) (err error) {
+	old, missing := l.Lstat(ctx, name)
+	draft := name
+	if missing != nil || old.Mode().IsRegular() {
+		draft = path.Join(path.Dir(name), ".berth-upload-"+rand.Text()[:8])
+		defer func() {
+			if err != nil {
+				tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+				defer cancel()
+				_ = l.Remove(tidying, draft) // it may not have been made
+			}
+		}()
+	}
+	file, err := l.Create(ctx, draft)
+	if err != nil {
+		return err
+	}
+	if draft != name && missing == nil {
+		err = l.Chmod(ctx, draft, old.Mode())
+	}
+	if err == nil {
+		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, 256<<10))
+	}
+	if err = cmp.Or(err, file.Close()); err != nil || draft == name {
+		return err
+	}
+	return l.Rename(ctx, draft, name)
+}
