@@ -71,7 +71,8 @@ func (j *Journal) Start(argv []string, dir string, terminal bool) *Command {
 		if len(j.commands) > maxCommands {
 			i := max(0, slices.IndexFunc(j.commands, func(old *Command) bool { return old.exit.Kind != "" }))
 			j.commands[i].setTail(nil)
-			j.commands[i].start.Command, j.commands = 0, slices.Delete(j.commands, i, i+1)
+			j.commands[i].start.Command = 0
+			j.commands = slices.Delete(j.commands, i, i+1)
 		}
 	})
 	return c
@@ -156,7 +157,8 @@ func (j *Journal) note(e Event) {
 	}
 	j.change(func() {
 		if i := slices.IndexFunc(j.notes, func(n note) bool { return n.Kind == e.Kind && n.Target == e.Target && n.Text == e.Text }); i >= 0 {
-			e.Count, j.notes = j.notes[i].Count, slices.Delete(j.notes, i, i+1)
+			e.Count = j.notes[i].Count
+			j.notes = slices.Delete(j.notes, i, i+1)
 		} else if len(j.notes) == maxNotes {
 			j.notes = slices.Delete(j.notes, 0, 1)
 		}

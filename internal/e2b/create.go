@@ -50,9 +50,10 @@ func readOrder(w http.ResponseWriter, r *http.Request) (o order, _ error) {
 	var body jsontext.Value
 	var options, networkOptions map[string]jsontext.Value
 	err := web.Read(w, r, web.MaxJSON, &body)
-	if err := cmp.Or(err, web.Decode(body, &o), web.Decode(body, &options), web.Decode(options["network"], &networkOptions)); err != nil {
+	if err := cmp.Or(err, web.Decode(body, &o), web.Decode(body, &options)); err != nil {
 		return o, err
 	}
+	_ = web.Decode(options["network"], &networkOptions) // it has just been read as an object
 	if o.AutoPauseMemory {
 		return o, errMemory
 	}
@@ -174,7 +175,8 @@ func (s *Server) make(ctx context.Context, id string, box *sandbox, o order) (re
 	if err == nil {
 		err = made.mayLast(q.Timer.Term)
 	}
-	if err == nil && !l.own {
+	// So that the user can see, and take back, all that it does. A checkout has git for that.
+	if err == nil && (l.empty || !l.own) {
 		if _, err = l.Checkpoint(ctx, "before the sandbox "+id); err != nil {
 			err = unmade(err)
 		}

@@ -27,7 +27,8 @@ type Notes struct {
 
 // NotesOf reports false for a lease that is no sandbox's.
 func NotesOf(r *lease.Record) (n Notes, ok bool) {
-	return n, r.Labels.Owner == owner && r.Broken == nil && len(r.Notes) > 0 && web.Decode(r.Notes, &n) == nil
+	ok = r.Labels.Owner == owner && r.Broken == nil && len(r.Notes) > 0 && web.Decode(r.Notes, &n) == nil
+	return n, ok
 }
 
 // record is a sandbox's lease.

@@ -11,6 +11,7 @@ import (
 )
 
 func (g *guest) detach(ctx context.Context, t *task) {
+	defer g.settle.Reset(settleAfter) // its caller may stay for days
 	var o detached.Order
 	var follower *execserver.Follower
 	err := json.Unmarshal(t.request.Order, &o)

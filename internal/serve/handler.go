@@ -53,6 +53,10 @@ func (s *Server) newRoutes() *http.ServeMux {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
 	defer s.requests.Done()
+	// The copy is for a body of our own, since the server must still know its request's.
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	r = r.WithContext(ctx)
 	to, client, err := s.admit(r)
 	if err != nil {
 		to.api, client = apiNone, strangers
@@ -76,10 +80,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if to.lasting {
-		ctx, cancel := context.WithCancelCause(r.Context())
-		defer cancel(nil)
 		defer context.AfterFunc(s.open, func() { cancel(web.ErrShuttingDown) })()
-		r = r.WithContext(ctx)
 	}
 	to.ServeHTTP(counted, r)
 }

@@ -67,9 +67,6 @@ const (
 // Listen returns a Server, which the caller then runs.
 func Listen(ctx context.Context, o Options) (_ *Server, err error) {
 	s := &Server{Options: o, limiter: limiter{rate: o.Rate}}
-	if s.Key, err = loadKey(o.TokenFile); err != nil {
-		return nil, err
-	}
 	s.web = &http.Server{Handler: s, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	if o.TLSCert != "" {
 		pair, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
@@ -80,6 +77,9 @@ func Listen(ctx context.Context, o Options) (_ *Server, err error) {
 	}
 	if err := s.bind(ctx); err != nil {
 		return nil, err
+	}
+	if s.Key, err = loadKey(o.TokenFile); err != nil {
+		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.open, s.shut = context.WithCancelCause(context.Background())
 	s.fleet = berth.NewFleet(berth.FleetOptions{Notify: o.MCP.Notify, Progress: o.MCP.Notify})

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/berth-sh/berth/internal/fspath"
 )
 
 // CodexVersion is the release of Codex that berth is tested and measured against.
@@ -18,6 +20,22 @@ const (
 	MCPClientVersion = "1.32.3"
 	MCPFilesVersion  = "2026.8.31"
 )
+
+// The releases of E2B's own SDK, and of what drives Chromium.
+const (
+	E2BVersion       = "2.52.0"
+	PuppeteerVersion = "24.43.1"
+)
+
+// NodeModules returns the directory that has both, for NODE_PATH.
+func NodeModules(tb testing.TB) string {
+	tb.Helper()
+	dir, err := PeersDir()
+	if err != nil || !fspath.Exists(dir+"/node_modules/e2b") || !fspath.Exists(dir+"/node_modules/puppeteer-core") {
+		Missing(tb, "E2B's SDK and Puppeteer; install them with `npm install --save-exact --prefix %s e2b@%s puppeteer-core@%s`", dir, E2BVersion, PuppeteerVersion)
+	}
+	return dir + "/node_modules"
+}
 
 // MCPPackages returns the directory that has both, as "sdk" and "server-filesystem".
 func MCPPackages(tb testing.TB) string {
