@@ -145,10 +145,15 @@ func (h *hosts) idleMemory() (_ float64, err error) {
 	}
 	defer func() { err = errors.Join(err, h.run(h.project, h.berth, "rm", "idle"), os.Remove(own)) }()
 	time.Sleep(2 * time.Second)
+	return privateMemory(own)
+}
+
+// privateMemory sums that of the processes that run program, in MiB.
+func privateMemory(program string) (float64, error) {
 	programs, _ := filepath.Glob("/proc/[0-9]*/exe")
 	kib := 0
 	for _, link := range programs {
-		if target, _ := os.Readlink(link); target == own {
+		if target, _ := os.Readlink(link); target == program {
 			rollup, _ := os.ReadFile(strings.TrimSuffix(link, "exe") + "smaps_rollup")
 			kib += number(rollup, "Private_Clean") + number(rollup, "Private_Dirty")
 		}

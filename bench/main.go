@@ -4,7 +4,7 @@
 //
 // It builds berth, installs the npm peers in the user's cache directory, and
 // works in a home directory of its own. It needs git, npm, bwrap, and for srt,
-// socat and rg. The groups machines, sync and desktop start the test hosts, which takes root.
+// socat and rg. The groups that start the test hosts need root.
 package main
 
 import (
