@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,11 +68,11 @@ func TestRepeatsAreCountedAndPushNothingOut(t *testing.T) {
 		j.Block("b.test:80", "", "b.test")
 	}
 	events, _ := new(follower).look(&j)
-	got := ""
+	var got []string
 	for _, e := range events {
-		got += fmt.Sprint(e.Text, e.Target, " ", e.Count, ",")
+		got = append(got, fmt.Sprint(e.Text, e.Target, " ", e.Count))
 	}
-	if want := "disarmed a hook 1,a.test:80 200,b.test:80 200,"; got != want {
+	if want := []string{"disarmed a hook 1", "a.test:80 200", "b.test:80 200"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 }

@@ -31,9 +31,8 @@ func sendLine[V any](w http.ResponseWriter, v V) error {
 }
 
 // endLines says why such an answer ends.
-func endLines(w http.ResponseWriter, why error) error {
+func endLines(w http.ResponseWriter, why error) {
 	_ = sendLine(w, map[string]string{"error": web.Message(why)}) // the page may have gone
-	return nil
 }
 
 func showActivity(w http.ResponseWriter, r *http.Request, f *fleet.Fleet) error {
@@ -60,7 +59,8 @@ func showActivity(w http.ResponseWriter, r *http.Request, f *fleet.Fleet) error 
 	if errors.Is(err, io.EOF) || errors.Is(err, berth.ErrLost) {
 		err = errors.New("the machine has stopped, or the connection to it was lost")
 	}
-	return endLines(w, cmp.Or(context.Cause(r.Context()), err))
+	endLines(w, cmp.Or(context.Cause(r.Context()), err))
+	return nil
 }
 
 // frameEvery is the least time between two pictures. A screen that is slow to read gets twice that time to itself.
@@ -76,12 +76,14 @@ func showScreen(w http.ResponseWriter, r *http.Request, m *berth.Machine) error 
 			last, err = capture.PNG, sendLine(w, map[string][]byte{"png": capture.PNG})
 		}
 		if err != nil {
-			return endLines(w, err)
+			endLines(w, err)
+			return nil
 		}
 		select {
 		case <-time.After(max(frameEvery, 2*time.Since(began))):
 		case <-r.Context().Done():
-			return endLines(w, context.Cause(r.Context()))
+			endLines(w, context.Cause(r.Context()))
+			return nil
 		}
 	}
 }

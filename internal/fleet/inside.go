@@ -21,7 +21,7 @@ type Site[M any] struct{ inside Inside[M] }
 // SiteOf returns the Site that has in.
 func SiteOf[M any](in Inside[M]) Site[M] { return Site[M]{in} }
 
-func (s Site[M]) fleetInside() Inside[M] { return s.inside }
+func (s Site[M]) fleetInside() Inside[M] { return s.inside } //nolint:unused // InsideOf calls it
 
 // InsideOf returns that of a type that embeds a Site.
 func InsideOf[M any](f interface{ fleetInside() Inside[M] }) Inside[M] { return f.fleetInside() }
