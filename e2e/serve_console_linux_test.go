@@ -17,6 +17,7 @@ func TestTheConsoleInChromium(t *testing.T) {
 		s.withDesktops()
 		s.exec(s.upArgs("gui", "--screen", "640x480")...).ok()
 		s.sh("berth up off && berth stop off").ok()
+		s.write(userFile, "[templates.project]\ndir = '"+s.project+"'")
 		h := s.serveHTTP("--allow-host", "allowed.test")
 		chromium, _ := exec.LookPath("chromium")
 		h.asked = map[string]func(){
@@ -24,7 +25,7 @@ func TestTheConsoleInChromium(t *testing.T) {
 			"remove the machines": func() { s.sh("berth rm gui off").ok() },
 			"end the server":      func() { h.end(syscall.SIGTERM).ok() },
 		}
-		h.node([]string{"CHROMIUM=" + chromium}, "--test-reporter=tap", "testdata/console.cjs").ok().says("# pass 8\n")
+		h.node([]string{"CHROMIUM=" + chromium}, "--test-reporter=tap", "testdata/console.cjs").ok().says("# pass 9\n")
 	})
 }
 

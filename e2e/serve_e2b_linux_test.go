@@ -153,6 +153,28 @@ func TestTheServersPolicyIsTheCeiling(t *testing.T) {
 	})
 }
 
+func TestAServerWithLessDoesNotServeAnEarlierOnesSandboxes(t *testing.T) {
+	at(t, localNamespace, func(s *site) {
+		h := s.serveHTTP("--allow-host", "*.wide.test")
+		wide, paused := h.create(""), h.create("")
+		narrow := h.create(`{"envVars": {"A": "b"}, "network": {"denyOut": ["0.0.0.0/0"], "allowOut": ["one.wide.test"]}}`)
+		s.sh("berth allow " + narrow.ID + " chosen.test").ok()
+		h.call("POST", "/sandboxes/"+paused.ID+"/pause", "").exits(http.StatusNoContent)
+		s.write(s.outside+"/key", h.key)
+
+		h.restart(syscall.SIGTERM, "--allow-host", "*.wide.test", "--token-file", s.outside+"/key")
+		wide.envd("GET", "/health", nil).exits(http.StatusNoContent)
+
+		h.restart(syscall.SIGTERM, "--allow-host", "one.wide.test")
+		narrow.envd("GET", "/health", nil).exits(http.StatusNoContent)
+		wide.envd("GET", "/health", nil).exits(http.StatusForbidden).says("has --allow-host *.wide.test")
+		h.call("POST", "/sandboxes/"+wide.ID+"/timeout", `{"timeout": 600}`).exits(http.StatusForbidden)
+		h.call("POST", "/sandboxes/"+paused.ID+"/connect", "").exits(http.StatusForbidden)
+		h.call("DELETE", "/sandboxes/"+wide.ID, "").exits(http.StatusNoContent)
+		h.end(syscall.SIGTERM).says(paused.ID + " has more than this server's policy")
+	})
+}
+
 // Python's synchronous SDK polls for changes, and newer ones stream input.
 func TestTheCallsOfOtherSDKs(t *testing.T) {
 	at(t, localNamespace, func(s *site) {

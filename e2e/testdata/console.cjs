@@ -67,6 +67,10 @@ test("commands appear as they happen, and all that an agent wrote is text", asyn
   assert.deepEqual([await text(".output div:last-child"), await text(".output .colour1")], ["red a\\u{202e}b", "red"]);
   for (const place of [".command .line", "#about", "#machines"]) assert.ok((await text(place)).includes(html), place);
 
+  await box.commands.run("printf '\\033]0;'; echo unhidden; printf '\\033]also this'");
+  await shows(".command:last-child .output", "unhidden");
+  await shows(".command:last-child .output", "also this");
+
   await box.commands.run("seq 200000");
   await shows(".command:last-child .output", "200000");
   await page.reload();
@@ -102,6 +106,8 @@ test("the diff follows the files, and is undone", async () => {
   await shows("#confirm", "2 changes");
   await press("Tab", "Enter");
   await shows("#toast", "Took back 2 changes");
+  await shows("#panel", "Nothing has changed");
+  assert.equal(await text(":focus"), "Undo");
   assert.deepEqual([await box.files.read("kept"), await box.files.exists(name)], ["one\n", false]);
   assert.deepEqual(await page.evaluate(() => [window.ran, document.querySelectorAll("#app :is(script, b, img[src=x])").length]), [null, 0]);
 });
@@ -124,8 +130,22 @@ test("a stopped machine stays so until it is resumed, and one that is gone says 
   await shows("#about", "running");
   await press("k");
   await shows("#about h1", box.sandboxId);
+  await shows(".command .output", "200000");
   await box.kill();
+  await shows(".banner", "This machine is gone");
+  await shows(".command .output", "200000");
+  await page.reload();
   await shows("#welcome", "That machine is gone");
+});
+
+test("a new sandbox is followed, and has its own changes in a directory that it shares", async () => {
+  const first = await Sandbox.create("project");
+  await shows("#about h1", first.sandboxId);
+  await first.files.write("by the first", "text");
+  const second = await Sandbox.create("project");
+  await press("3");
+  await shows(".file .line", "by the first");
+  await Promise.all([first.kill(), second.kill()]);
 });
 
 test("it is light or dark", async () => {

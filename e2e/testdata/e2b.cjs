@@ -80,6 +80,8 @@ test("a command has its streams, its code, a directory and variables", async () 
   await assert.rejects(run("true", { cwd: "missing" }), /cannot enter/);
   await assert.rejects(run("true", { user: "root" }), /only the user "user"/);
   assert.equal(await run("sleep 300 & echo left"), "left\n");
+  assert.equal(await run("exec > >(cat) 2>&1; echo through a helper"), "through a helper\n");
+  await run("(yes & sleep 2; kill $!) & true");
 });
 
 test("much output comes whole, to a slow reader too", async () => {
@@ -145,6 +147,10 @@ test("files are written in each way, and read in each", async () => {
   assert.equal((await box.files.write("/home/user/deep/er/a.txt", "héllo")).path, `${home}/deep/er/a.txt`);
   assert.deepEqual((await box.files.write([{ path: odd, data: "odd" }, { path: "~/empty", data: "" }])).map(({ path }) => path), [`${home}/${odd}`, `${home}/empty`]);
   assert.deepEqual([await run("cat deep/er/a.txt"), await box.files.read(odd), await box.files.read("empty")], ["héllo", "odd", ""]);
+  const slanted = ["last\\", "a\\(b).txt"];
+  await box.files.write(slanted.map((path) => ({ path, data: path })));
+  assert.deepEqual(await Promise.all(slanted.map((path) => box.files.read(path))), slanted);
+  assert.match(await box.files.read("/sys/devices/system/cpu/online"), /^0.*\n$/);
   const large = randomBytes(5 << 20);
   await run("touch large && chmod 750 large");
   for (const [data, options] of [[new Blob([large]), {}], [new Blob([large]).stream(), {}], [new Blob([large]), { gzip: true }]]) {
@@ -279,6 +285,7 @@ test("what cannot be honoured is refused", async () => {
     [{ allowInternetAccess: true }, /whole internet/],
     [{ network: { allowOut: ["example.test"], denyOut: ["0.0.0.0/0"] } }, /does not allow example.test/],
     [{ network: { denyOut: ["192.0.2.1"] } }, /cannot deny/],
+    [{ network: { denyOut: ["::/0"] } }, /cannot deny/],
     [{ network: { egressProxy: { address: "proxy.test:1080" } } }, /network.egressProxy/],
     [{ volumeMounts: { "/data": "mine" } }, /volumeMounts/],
     [{ lifecycle: { onTimeout: { action: "pause", keepMemory: true } } }, /keeps only its files/],

@@ -3,6 +3,8 @@
 package activity
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -113,14 +115,20 @@ func (c *Command) Output(data []byte) {
 			tail = tail[:copy(tail, tail[len(tail)-min(len(tail), maxTail/2, maxTail-len(data)):])]
 		}
 		c.setTail(append(tail, data...))
-		for _, old := range j.commands {
-			if j.output <= maxOutput {
-				break
-			} else if old != c {
-				old.setTail(nil)
-			}
+		// The longest gives way, so that a few floods leave the short outputs whole.
+		for j.output > maxOutput {
+			long := slices.MaxFunc(j.commands, func(a, b *Command) int { return cmp.Compare(a.claim(c), b.claim(c)) })
+			long.setTail(bytes.Clone(long.tail[len(long.tail)/2:]))
 		}
 	})
+}
+
+// claim is the room that c takes, unless it is the one that has just written.
+func (c *Command) claim(writer *Command) int {
+	if c == writer {
+		return 0
+	}
+	return cap(c.tail)
 }
 
 func (c *Command) setTail(tail []byte) {

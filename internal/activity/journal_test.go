@@ -60,6 +60,18 @@ func TestAFollowerLosesNothingUncounted(t *testing.T) {
 	}
 }
 
+func TestFloodsLeaveAShortOutputWhole(t *testing.T) {
+	var j Journal
+	short := j.Start(nil, "/", false)
+	short.Output([]byte("hello"))
+	for range 20 {
+		j.Start(nil, "/", false).Output(make([]byte, maxTail))
+	}
+	if string(short.tail) != "hello" {
+		t.Fatalf("it has kept %q", short.tail)
+	}
+}
+
 func TestRepeatsAreCountedAndPushNothingOut(t *testing.T) {
 	var j Journal
 	j.Notice("disarmed a hook")

@@ -33,7 +33,7 @@ It prints its URL on stdout, and on stderr the variables for E2B's SDKs and a li
 console. Its key opens all your machines. The policy flags are the most that a sandbox or
 an MCP session gets. Sandboxes go on when the server ends.`,
 		Example: `  berth serve
-  berth serve --allow-host @npm --allow-host @pypi --memory 1G
+  berth serve --allow-host @npm --allow-host @pip --memory 1G
   berth serve --listen :443 --url https://berth.example.com --tls-cert cert.pem --tls-key key.pem`,
 		DisableFlagsInUseLine: true,
 		Args:                  cobra.NoArgs,

@@ -31,7 +31,7 @@ func ServePage(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", contentPolicy)
 	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
 	name := strings.TrimPrefix(r.URL.Path, Prefix)
-	if r.URL.Path == "/" {
+	if r.URL.Path == "/" || name == "" {
 		name = "index.html"
 	}
 	// The host's table of types may say otherwise, and a browser then refuses a module.
@@ -66,8 +66,11 @@ func Routes(f *berth.Fleet) http.Handler {
 	route("GET", "screen", looking(showScreen))
 	route("GET", "changes", looking(showChanges))
 	route("POST", "checkpoint", looking(func(w http.ResponseWriter, r *http.Request, m *berth.Machine) error {
-		_, err := m.Checkpoint(r.Context(), "saved in the console")
-		return done(w, err)
+		saved, err := m.Checkpoint(r.Context(), "saved in the console")
+		if err == nil {
+			web.Reply(w, http.StatusOK, saved)
+		}
+		return err
 	}))
 	route("POST", "undo", looking(undo))
 	route("POST", "stop", func(w http.ResponseWriter, r *http.Request) error {

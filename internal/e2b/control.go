@@ -57,6 +57,8 @@ func (s *Server) renew(w http.ResponseWriter, r *http.Request, box record, resum
 	term, err := termOf(c.Timeout)
 	switch {
 	case err != nil:
+	case s.excess[box.ID] != nil:
+		err = s.excess[box.ID]
 	case c.Timeout == nil && !resume:
 		err = refuse("the request has no timeout")
 	case c.Timeout != nil:

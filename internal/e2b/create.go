@@ -136,11 +136,12 @@ func (s *Server) plan(ctx context.Context, id string, o order) (q lease.Request,
 		return q, err
 	}
 	q.Name, q.Timer.Keep = id, o.AutoPause
-	if q.Notes = web.Encode(Notes{Metadata: o.Metadata, Internet: o.Internet, Network: o.Network, AutoResume: o.AutoResume.Enabled}); len(q.Notes) > maxNotes {
-		return q, refuse("the metadata and the network's options have %d bytes, and the limit is %d", len(q.Notes), maxNotes)
+	notes := Notes{Metadata: o.Metadata, Internet: o.Internet, Network: o.Network, Variables: slices.Sorted(maps.Keys(o.Env)), AutoResume: o.AutoResume.Enabled}
+	if q.Notes = web.Encode(notes); len(q.Notes) > maxNotes {
+		return q, refuse("the metadata, the variables' names and the network's options have %d bytes, and the limit is %d", len(q.Notes), maxNotes)
 	}
 	q.Access.Env = slices.Clone(q.Access.Env)
-	for _, name := range slices.Sorted(maps.Keys(o.Env)) {
+	for _, name := range notes.Variables {
 		q.Access.Env = append(q.Access.Env, name+"="+o.Env[name])
 	}
 	if err := s.Fleet.Plan(ctx, &q); err != nil {

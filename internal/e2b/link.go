@@ -38,6 +38,9 @@ func (b *sandbox) current() *link {
 
 // connect returns the link to a sandbox. Unless it may resume, a paused one is an error.
 func (s *Server) connect(ctx context.Context, r record, resume bool) (*link, error) {
+	if err := s.excess[r.ID]; err != nil {
+		return nil, err
+	}
 	box := s.sandbox(r.id())
 	if l := box.current(); l != nil && !r.paused() {
 		return l, nil

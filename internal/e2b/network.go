@@ -36,7 +36,7 @@ func refuse(format string, args ...any) error {
 func (n network) narrow(q *lease.Request, internet *bool) error {
 	cutOff := internet != nil && !*internet
 	for _, entry := range n.DenyOut {
-		if entry != everywhere && entry != "::/0" {
+		if entry != everywhere && (entry != "::/0" || !slices.Contains(n.DenyOut, everywhere)) {
 			return refuse("network.denyOut: berth cannot deny %.100q alone; deny %s, and list what is needed in allowOut", entry, everywhere)
 		}
 		cutOff = true

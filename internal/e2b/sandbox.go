@@ -21,6 +21,8 @@ type Notes struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Internet *bool             `json:"internet,omitzero"`
 	Network  *network          `json:"network,omitzero"`
+	// Variables are the names of those that the client has set.
+	Variables []string `json:"variables,omitempty"`
 	// AutoResume lets any request resume it.
 	AutoResume bool `json:"auto_resume,omitzero"`
 }

@@ -38,6 +38,8 @@ type Server struct {
 	envd    *http.ServeMux
 	// due gets a value when a timer may end before the next sweep.
 	due chan struct{}
+	// excess says, by lease, why a sandbox is not served. It is fixed at the start.
+	excess map[string]error
 
 	// mu guards what follows.
 	mu sync.Mutex
@@ -54,9 +56,11 @@ func New(ctx context.Context, o Options) (*Server, error) {
 	if err == nil {
 		s.leases, err = o.Fleet.Leases(ctx)
 	}
-	if err == nil {
-		_, err = s.refresh()
+	if err != nil {
+		return nil, err
 	}
+	records, err := s.refresh()
+	s.findExcess(ctx, records)
 	return s, err
 }
 

@@ -12,7 +12,9 @@ import (
 	"mime"
 	"net/http"
 	"path"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/berth-sh/berth/internal/web"
@@ -28,15 +30,23 @@ func (l *link) download(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	if info, err := file.Stat(); err != nil {
+	var content io.ReadSeeker = file
+	switch info, err := file.Stat(); {
+	case err != nil:
 		return err
-	} else if info.IsDir() {
+	case info.IsDir():
 		return refuse("%s is a directory", name)
+	case info.Size() <= 64<<10: // as the kernel's own files say, whatever they hold
+		data, err := io.ReadAll(io.LimitReader(file, inPlace))
+		if err != nil {
+			return err
+		}
+		content = bytes.NewReader(data)
 	}
 	// An agent's page must never run with the console's origin.
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
-	http.ServeContent(w, r, "", time.Time{}, file)
+	http.ServeContent(w, r, "", time.Time{}, content)
 	return nil
 }
 
@@ -100,24 +110,38 @@ func eachPart(r *http.Request, save func(name string, content io.Reader) error) 
 		} else if err != nil {
 			return refuse("reading the upload: %w", err)
 		}
-		if part.FormName() != "file" {
+		field, file, err := namesOf(part.Header.Get("Content-Disposition"))
+		if err != nil {
+			return err
+		} else if field != "file" {
 			continue
 		}
 		named := r.URL.Query().Get("path")
 		if count++; count > 1 && named != "" {
 			return refuse("an upload with a path can have only one file")
 		}
-		if err := save(cmp.Or(named, fileName(part.Header.Get("Content-Disposition"))), part); err != nil {
+		if err := save(cmp.Or(named, file), part); err != nil {
 			return err
 		}
 	}
 	return refuse("reading the upload: %w", err)
 }
 
-// fileName keeps the directories, which [multipart.Part.FileName] drops, and undoes a form's escapes.
-func fileName(disposition string) string {
-	_, params, _ := mime.ParseMediaType(disposition)
-	return strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r").Replace(params["filename"])
+// formPart is the header as forms write it. JavaScript's leave a backslash as it is, so it may not be valid MIME.
+var formPart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^form-data; name="([^"]*)"; filename="((?:[^"]|\\")*)"$`)
+})
+
+// namesOf keeps the file's directories, which [multipart.Part.FileName] drops.
+func namesOf(disposition string) (field, file string, _ error) {
+	if match := formPart().FindStringSubmatch(disposition); match != nil {
+		return match[1], strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r", `\\`, `\`, `\"`, `"`).Replace(match[2]), nil
+	}
+	_, params, err := mime.ParseMediaType(disposition)
+	if err != nil {
+		return "", "", refuse("a part of the upload has the Content-Disposition %.200q: %w", disposition, err)
+	}
+	return params["name"], params["filename"], nil
 }
 
 // clientReader blames the client for a body that cannot be read.

@@ -25,6 +25,9 @@ var ErrNoBareHome = errors.New("a sandbox without namespaces cannot have " + Bar
 var systemPaths = strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /opt /sys /snap /nix /gnu /run/current-system
 	/var/lib/dpkg /var/lib/ca-certificates /var/lib/xkb /var/cache/fontconfig`)
 
+// IsSystemPath reports whether every bare machine can see path.
+func IsSystemPath(path string) bool { return fspath.WithinAny(path, systemPaths) }
+
 // Bare is Own for a machine that sees none of the user's files. Its commands have dir as their
 // home, at the path home. That is dir itself, or BareHome if the sandbox's Scratch leads there.
 func Bare(dir, stateDir, home string) (*Project, error) {
@@ -41,7 +44,7 @@ func (p *Project) grantBare(add func(policy.Access, string), named []policy.Rule
 		add(policy.Read, path)
 	}
 	for _, home := range p.realHomes {
-		if fspath.WithinAny(home, systemPaths) && !slices.Contains(systemPaths, home) && !covered(home, named) {
+		if IsSystemPath(home) && !slices.Contains(systemPaths, home) && !covered(home, named) {
 			add(policy.Deny, home)
 		}
 	}

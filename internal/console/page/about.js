@@ -16,7 +16,7 @@ export function enforcementOf({ enforcement }) {
 
 /** @param {Machine} machine */
 export function dotOf({ state }) {
-  return make("span", `dot ${["running", "stopped", "creating"].includes(state) ? state : "troubled"}`);
+  return make("span", `dot ${["running", "stopped", "creating", "removed"].includes(state) ? state : "troubled"}`);
 }
 
 /** @param {Machine} machine */
@@ -60,14 +60,15 @@ export function resumeButton(machine, refresh) {
 
 /** @param {Machine} machine @param {() => void} refresh */
 export function headingOf(machine, refresh) {
+  const verb = machine.sandbox ? "Pause" : "Stop";
   const stop = async () => {
-    if (await confirm(`Stop ${machine.name}?`, "Its processes end, and its files stay. An agent that uses it again can resume it.", "Stop")) {
+    if (await confirm(`${verb} ${machine.name}?`, "Its processes end, and its files stay. An agent that uses it again can resume it.", verb)) {
       await post(routeOf(machine, "stop")).finally(refresh);
     }
   };
   return [
     make("div", "title", make("h1", "", machine.name), make("span", "state", dotOf(machine), stateOf(machine)),
-      machine.state !== "creating" && enforcementOf(machine), machine.state === "running" && button("Stop", stop)),
+      machine.state !== "creating" && enforcementOf(machine), machine.state === "running" && button(verb, stop)),
     make("dl", "facts", ...factsOf(machine).map(([name, value]) => make("div", "", make("dt", "", name), make("dd", "", value)))),
     machine.missing.length > 0 && make("p", "gap", `It runs without ${machine.missing.join("; ")}. `, make("code", "", "berth doctor"), " has the cure."),
   ];

@@ -21,6 +21,27 @@ import { Commands } from "./commands.js";
  * @property {number} [count]
  */
 
+/** How much of one command's output, as base64, is drawn at a time. */
+const mostDrawn = 80_000;
+
+/**
+ * Leaves out the output that later output would push off the page at once.
+ * @param {Happening[]} events
+ */
+function thinned(events) {
+  /** @type {Map<number | undefined, {first: Happening, size: number}>} */
+  const kept = new Map();
+  return events.toReversed().filter((event) => {
+    if (event.kind !== "output") return true;
+    const [later, { data = "", skipped = 0 }] = [kept.get(event.command), event];
+    if (later && later.size >= mostDrawn) {
+      later.first.skipped = (later.first.skipped ?? 0) + skipped + Math.floor((data.replaceAll("=", "").length * 3) / 4);
+      return false;
+    }
+    return kept.set(event.command, { first: event, size: (later?.size ?? 0) + data.length });
+  }).reverse();
+}
+
 /** Follows a running machine for the first two tabs. */
 export class Activity {
   /** @type {{commands: Commands, blocked: Blocked} | null} */
@@ -30,7 +51,7 @@ export class Activity {
 
   /** @param {Machine} machine @param {(change: () => void) => void} around makes each change, and then shows it */
   constructor(machine, around) {
-    const round = (/** @type {AbortSignal} */ signal) => {
+    const round = async (/** @type {AbortSignal} */ signal) => {
       // Each stream begins with all that the machine has kept, which replaces the page's once it is complete.
       const tabs = { commands: new Commands(machine), blocked: new Blocked(machine) };
       const take = (/** @type {Happening} */ event) => {
@@ -40,7 +61,20 @@ export class Activity {
         if (event.kind === "notice") tabs.blocked.notice(event);
         if (event.kind === "live") [this.tabs, this.problem] = [tabs, null];
       };
-      return follow(routeOf(machine, "activity"), signal, (/** @type {Happening[]} */ events) => around(() => events.forEach(take)));
+      // Drawing gets a quarter of the time, so that the page answers during a flood.
+      /** @type {Happening[]} */
+      const waiting = [];
+      let [timer, restUntil] = [0, 0];
+      const draw = () => {
+        clearTimeout(timer);
+        const began = performance.now();
+        if (!signal.aborted) around(() => thinned(waiting.splice(0)).forEach(take));
+        [timer, restUntil] = [0, performance.now() + 3 * (performance.now() - began)];
+      };
+      await follow(routeOf(machine, "activity"), signal, (/** @type {Happening[]} */ events) => {
+        waiting.push(...events);
+        timer ||= setTimeout(draw, restUntil - performance.now());
+      }).finally(draw);
     };
     const failed = (/** @type {unknown} */ error) => around(() => {
       this.problem = error;

@@ -51,14 +51,16 @@ export class Changes {
   }
 
   async #save() {
-    await post(routeOf(this.#machine, "checkpoint"));
+    /** @type {{id: number}} */
+    const { id } = await post(routeOf(this.#machine, "checkpoint"));
     toast("Saved a checkpoint.");
-    this.#compare(0);
+    this.#compare(id);
   }
 
   async #takeBack() {
     const { since = 0, total = 0 } = this.#shown ?? {};
-    const text = `This takes back ${counted(total, "change")} in ${this.#machine.name}, and any that are made meanwhile. berth saves a checkpoint first, so you can undo the undo.`;
+    if (total === 0) return;
+    const text = `This takes back ${counted(total, "change")} in ${this.#machine.name}, and any that are made meanwhile. berth saves a checkpoint first, so you can undo the undo. What git ignores stays as it is.`;
     if (!(await confirm(`Go back to checkpoint ${since}?`, text, "Undo"))) return;
     /** @type {{saved?: number, changes: Change[], left?: Record<string, string>}} */
     const { saved, changes, left = {} } = await post(routeOf(this.#machine, `undo?to=${since}`));
@@ -70,6 +72,12 @@ export class Changes {
 
   /** @param {Shown} shown */
   #show(shown) {
+    // Sandboxes that share a directory share its checkpoints, and each has made one at its start.
+    const { sandbox, settings, name } = this.#machine;
+    if (sandbox && !settings.own_dir && !this.#since) {
+      this.#since = shown.checkpoints.find(({ message }) => message.endsWith(name))?.id ?? shown.since;
+      if (this.#since !== shown.since) return this.loop.again();
+    }
     const [before, text] = [this.#shown, JSON.stringify(shown)];
     if (text === this.#last) return;
     [this.#shown, this.#last] = [shown, text];
@@ -84,7 +92,7 @@ export class Changes {
         make("option", "", `${id} · ${clock(time)} · ${(undoing ? `before the undo to ${undoing}` : message).slice(0, 60)}`), { value: String(id) })));
     }
     this.#choice.value = String(shown.since);
-    this.#undo.disabled = shown.total === 0;
+    this.#undo.ariaDisabled = String(shown.total === 0); // which keeps the focus
     const lines = (/** @type {"plus" | "minus"} */ side) => shown.changes.reduce((sum, change) => sum + change[side], 0);
     fill(this.#sum, counted(shown.total, "change"), ...(shown.total === shown.changes.length ? counts(lines("plus"), lines("minus")) : []));
     this.#showFiles(shown);
@@ -95,7 +103,7 @@ export class Changes {
     const patches = byFile(patch);
     const focused = document.activeElement?.closest("details")?.dataset.path;
     const cards = changes.map((change, i) => this.#card(change, patches.get(change.path) ?? [], i < 10));
-    fill(this.#files, ...cards, total === 0 && notice("Nothing has changed", `The files are as they were at checkpoint ${since}.`),
+    fill(this.#files, ...cards, total === 0 && notice("Nothing has changed", `The files are as they were at checkpoint ${since}. Checkpoints leave out what git ignores.`),
       (cut || total > changes.length) && notice("There is more", "The console shows only the beginning of so large a diff.",
         copyable(`berth diff --on ${shellWord(this.#machine.name)} ${since}`)));
     cards.find((card) => card.dataset.path === focused)?.querySelector("summary")?.focus({ preventScroll: true });

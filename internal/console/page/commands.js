@@ -32,6 +32,7 @@ class Command {
 
   /** @param {Happening} exit */
   end({ code = 0, at = 0 }) {
+    this.terminal.end();
     this.#status.className = `status ${code ? "bad" : "good"}`;
     fill(this.#status, code === 137 ? "killed" : `exit ${code}`);
     fill(this.#took, span(at - this.#began));

@@ -10,12 +10,15 @@ export const tabNames = ["commands", "blocked", "changes", "desktop"];
 
 const panel = find("panel", HTMLElement);
 
+const removed = "removed";
+
 /** @type {Record<string, string>} */
 const whyNothing = {
   creating: "It is being made. This page will follow it as soon as it is ready.",
   expired: "Its time to live has ended, and the next sweep removes it.",
   pending_cleanup: "It is on its way out. If that takes long, `berth gc` says why.",
   gone: "Its provider no longer has it. `berth rm` forgets it.",
+  [removed]: "Only its commands are still on this page.",
 };
 
 /** Shows one machine, for as long as that stays in one state. */
@@ -42,7 +45,7 @@ export class MachineView {
   /** @param {Machine} machine @param {string} tab */
   update(machine, tab) {
     this.machine = machine;
-    const heading = JSON.stringify([factsOf(machine), machine.missing]);
+    const heading = JSON.stringify([factsOf(machine), machine.missing, machine.state]);
     if (heading !== this.#heading) fill(find("about", HTMLElement), ...headingOf(machine, this.#refresh));
     this.#heading = heading;
     if (tab === this.#tab) return;
@@ -60,8 +63,21 @@ export class MachineView {
     this.#live?.loop.stop();
   }
 
+  /** Keeps what the page has heard, if anything, of a machine that is no more. Returns that machine. */
+  outlast() {
+    if (!this.#activity?.tabs) return null;
+    if (this.machine.state === removed) return this.machine;
+    this.close();
+    this.#activity.tabs.commands.lose();
+    const { sandbox } = this.machine;
+    this.machine = { ...this.machine, state: removed, expires_at: undefined, sandbox: sandbox && { ...sandbox, timeout_at: undefined } };
+    this.#tab = "";
+    return this.machine;
+  }
+
   #stillOf() {
     const { machine } = this;
+    if (machine.state === removed && ["commands", "blocked"].includes(this.#tab)) return null;
     if (machine.state === "stopped") {
       return notice(`This machine is ${stateOf(machine)}`, "It keeps its files. Looking at it does not start it.", resumeButton(machine, this.#refresh));
     }
@@ -84,8 +100,10 @@ export class MachineView {
       (problem ? failure("This machine cannot be watched", problem) : make("p", "dim", "Connecting…"));
     const fresh = content.parentNode !== panel;
     if (fresh) fill(panel, this.#lost, content);
-    this.#lost.hidden = !problem || content !== followed?.element;
-    fill(this.#lost, problem ? `This is not live: ${messageOf(problem)}. Trying again.` : "");
+    const warning = this.machine.state === removed ? "This machine is gone. What it did stays here until you choose another."
+      : problem ? `This is not live: ${messageOf(problem)}. Trying again.` : "";
+    this.#lost.hidden = !warning || content !== followed?.element;
+    fill(this.#lost, warning);
     if (content === tabs?.commands.element) {
       if (fresh) tabs.commands.shown();
       if (fresh || following) panel.scrollTop = panel.scrollHeight;

@@ -43,7 +43,10 @@ function show() {
   if (!machines) return;
   const { name, tab } = place();
   if (!name && machines.length > 0) return go(machines[machines.length - 1].name, tab);
-  const machine = machines.find((one) => one.name === name);
+  const listed = machines.find((one) => one.name === name);
+  // What was on the page stays there, since a sandbox is often killed as soon as it is done.
+  const over = !listed || ["expired", "pending_cleanup"].includes(listed.state);
+  const machine = (over && view?.machine.name === name && view.outlast()) || listed;
   if (view && (view.machine.id !== machine?.id || view.machine.state !== machine.state)) {
     view.close();
     view = null;
@@ -85,8 +88,13 @@ function begin() {
   if (!hasKey()) return showLogin("");
   listing?.stop();
   const round = async (/** @type {AbortSignal} */ signal) => {
-    machines = await get("/machines", signal);
+    const before = machines;
+    /** @type {Machine[]} */
+    const listed = await get("/machines", signal);
+    machines = listed;
     showApp("");
+    const arrival = before && listed.findLast(({ id }) => !before.some((old) => old.id === id));
+    if (arrival && !view) go(arrival.name, place().tab);
     show();
   };
   listing = new Loop(round, (error) => {
@@ -104,6 +112,12 @@ function step(by) {
   focusRow(next);
 }
 
+function leaveFilter() {
+  filter.value = "";
+  filter.blur();
+  show();
+}
+
 /** @param {number} index */
 function chooseTab(index) {
   const tab = tabs.at(index % tabs.length);
@@ -115,7 +129,7 @@ function chooseTab(index) {
 function actionOf({ key, target }) {
   const within = (/** @type {string} */ selector) => target instanceof Element && target.closest(selector);
   const tab = tabNames.indexOf(place().tab);
-  if (target === filter) return { Enter: () => step(-Infinity), ArrowDown: () => step(-Infinity) }[key];
+  if (target === filter) return { Enter: () => step(-Infinity), ArrowDown: () => step(-Infinity), Escape: leaveFilter }[key];
   if (within("input, select, dialog")) return undefined;
   if (within("#machines") && key.startsWith("Arrow")) return { ArrowDown: () => step(1), ArrowUp: () => step(-1) }[key];
   if (within("#tabs") && key.startsWith("Arrow")) return { ArrowRight: () => chooseTab(tab + 1), ArrowLeft: () => chooseTab(tab - 1) }[key];

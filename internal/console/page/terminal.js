@@ -4,7 +4,7 @@ const maxLines = 2000;
 const maxWidth = 4000;
 
 // A whole escape sequence, the start of one, a control character, or a run of text.
-const token = /(\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-OQ-WYZ\\`-~]))|(\x1b(?:\[[0-?]*[ -/]*|[\]P_^X][^\x07\x1b]*\x1b?|[ -/]*)$)|([\0-\x08\n-\x1f\x7f])|[^\0-\x08\n-\x1f\x7f]+/g;
+const token = /(\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-OQ-WYZ\\`-~]))|(\x1b(?:\[[0-?]*[ -/]*|[\]P_^X][^\x07\x1b\n]*\x1b?|[ -/]*)$)|([\0-\x08\n-\x1f\x7f])|[^\0-\x08\n-\x1f\x7f]+/g;
 
 /** Shows a program's output with its colours and its progress lines, and obeys nothing else in it. */
 export class Terminal {
@@ -31,7 +31,7 @@ export class Terminal {
       this.element.dataset.cut = "";
     }
     for (const [whole, escape, begun, control] of text.matchAll(token)) {
-      if (begun) this.#unfinished = begun.length < maxWidth ? begun : "";
+      if (begun && begun.length < maxWidth) this.#unfinished = begun;
       else if (escape) this.#style(escape);
       else if (control) this.#obey(control);
       else for (let i = 0; i < whole.length; i += maxWidth) this.#print(whole.slice(i, i + maxWidth));
@@ -41,6 +41,12 @@ export class Terminal {
       this.element.dataset.cut = "";
     }
     if (following) this.toEnd();
+  }
+
+  /** Shows a sequence that was never finished, since it may hide text. */
+  end() {
+    if (this.#unfinished) this.#print(this.#unfinished);
+    this.#unfinished = "";
   }
 
   toEnd() {
