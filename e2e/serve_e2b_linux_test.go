@@ -114,6 +114,27 @@ func TestTemplatesOfADirectoryAndOfACheckout(t *testing.T) {
 	})
 }
 
+func TestABareTemplateHasSecretsAndADesktopHereAndOverSSH(t *testing.T) {
+	at(t, []place{onThisHost[0], overSSH}, func(s *site) {
+		s.withDesktops()
+		server, template := newHostServer(s.fixture), "[templates.base]\ndesktop = true\n"
+		if s.sshd != nil {
+			template += fmt.Sprintf("host = %q\nssh_config = %q\n", s.sshd.Host, s.sshd.Config)
+		}
+		s.write(userFile, template)
+		s.write("notes", secret)
+		s.env = append(s.env, "TOKEN="+secret)
+		h := s.serveHTTP("--secret", "TOKEN@"+server.address)
+		b := h.create("")
+		b.envd("POST", "/files?path=/home/user/get", strings.NewReader(perlGet(server.address, "/", "Authorization: $TOKEN"))).exits(http.StatusOK)
+		r := h.sdk(`const box = await Sandbox.connect("` + b.ID + `");
+			console.log((await box.commands.run("sh get; env; cat ` + s.project + `/notes; xdotool getdisplaygeometry")).stdout)`)
+		if r.ok().says(server.word, "1280 800"); leaked(r) || server.authorization.Load() != secret {
+			s.Fatalf("the server got %q, and the client %v", server.authorization.Load(), r)
+		}
+	})
+}
+
 func TestTheServersPolicyIsTheCeiling(t *testing.T) {
 	at(t, inBothTiers[:1], func(s *site) {
 		first, second := newHostServer(s.fixture), newHostServer(s.fixture)

@@ -82,6 +82,29 @@ func TestACheckoutWithCodeAndUndo(t *testing.T) {
 	m.leavesNothing()
 }
 
+func TestAPodIsASandboxOfE2BsSDK(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t)
+	const key = "a-key-of-this-test"
+	m.write("key", key)
+	m.write("home/berth/config.toml", config+"[templates.base]\nprovider = 'kubernetes'\n")
+	server := m.command(m.program, "serve", "--listen", "127.0.0.1:0", "--token-file", m.dir+"/key")
+	printed, err := server.StdoutPipe()
+	m.ok(errors.Join(err, server.Start()))
+	defer func() { _, _ = server.Process.Signal(os.Interrupt), server.Wait() }()
+	var url string
+	_, err = fmt.Fscanln(printed, &url)
+	m.ok(err)
+	client := m.command("node", "-e", `require("e2b").Sandbox.create().then(async (box) => {
+		await box.files.write("/home/user/a", "written ");
+		console.log((await box.commands.run("cat ~/a; id -un")).stdout, await box.kill());
+	})`)
+	client.Env = []string{"NODE_PATH=" + testhost.NodeModules(t), "E2B_API_URL=" + url, "E2B_SANDBOX_URL=" + url, "E2B_API_KEY=" + key}
+	out, _ := client.CombinedOutput()
+	same(m, "what the SDK has printed", string(out), "written berth\n true\n")
+	m.leavesNothing()
+}
+
 func TestAnAgentSpawnsADesktopInAPod(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t)
