@@ -38,7 +38,7 @@ func TestSandboxesAndTheirProcessesOutliveTheServer(t *testing.T) {
 			console.log(box.sandboxId, String(command.pid), (await Sandbox.create()).sandboxId)`).ok().out, &id, &pid, &brief)
 		s.must(err)
 		before := h.call("GET", "/sandboxes/"+id, "").exits(http.StatusOK).out
-		h.restart(syscall.SIGTERM)
+		h.restart()
 		h.call("POST", "/sandboxes/"+brief+"/timeout", `{"timeout": 2}`).exits(http.StatusNoContent)
 		h.end(syscall.SIGKILL)
 		s.exec("berth", "exec", id, "--", "sh", "-c", "touch go; until [ -e said ]; do sleep 0.05; done").ok()
@@ -183,10 +183,10 @@ func TestAServerWithLessDoesNotServeAnEarlierOnesSandboxes(t *testing.T) {
 		h.call("POST", "/sandboxes/"+paused.ID+"/pause", "").exits(http.StatusNoContent)
 		s.write(s.outside+"/key", h.key)
 
-		h.restart(syscall.SIGTERM, "--allow-host", "*.wide.test", "--token-file", s.outside+"/key")
+		h.restart("--allow-host", "*.wide.test", "--token-file", s.outside+"/key")
 		wide.envd("GET", "/health", nil).exits(http.StatusNoContent)
 
-		h.restart(syscall.SIGTERM, "--allow-host", "one.wide.test")
+		h.restart("--allow-host", "one.wide.test")
 		narrow.envd("GET", "/health", nil).exits(http.StatusNoContent)
 		wide.envd("GET", "/health", nil).exits(http.StatusForbidden).says("has --allow-host *.wide.test")
 		h.call("POST", "/sandboxes/"+wide.ID+"/timeout", `{"timeout": 600}`).exits(http.StatusForbidden)

@@ -51,9 +51,9 @@ func (h *served) end(sig syscall.Signal) result {
 }
 
 // restart keeps the address.
-func (h *served) restart(sig syscall.Signal, flags ...string) {
+func (h *served) restart(flags ...string) {
 	h.Helper()
-	h.end(sig)
+	h.end(syscall.SIGTERM).ok()
 	h.begin(append([]string{"--listen", strings.TrimPrefix(h.url, "http://")}, flags...)...)
 }
 

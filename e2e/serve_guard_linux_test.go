@@ -98,7 +98,7 @@ func TestServeBoundsBodiesSandboxesAndRates(t *testing.T) {
 		h.call("DELETE", "/sandboxes/"+b.ID, "").exits(http.StatusNoContent)
 		b = h.create("")
 
-		h.restart(syscall.SIGTERM, "--rate", "1")
+		h.restart("--rate", "1")
 		untilLimited := func(request func() response, usual int) {
 			request().exits(usual)
 			r := request()

@@ -86,9 +86,10 @@ import ("testing"; "example.com/dep")
 func TestAnswer(t *testing.T) { t.TempDir(); if dep.Answer != 42 { t.Fail() } }`)
 		f.sh("go telemetry off; GOPROXY=file://" + proxy + " GOSUMDB=off go mod tidy").ok()
 		f.must(fspath.RemoveTree(proxy))
+		const test = "GOGC=400 go test -vet=off '-gcflags=all=-N -l -dwarf=false'" // in half the time
 		f.keepsHostCaches(func() {
-			f.run("go test -vet=off ./...").ok().quiet()
-			if r := f.run("go test -vet=off -x ./...").ok(); strings.Contains(r.err, "/compile ") {
+			f.run(test + " ./...").ok().quiet()
+			if r := f.run(test + " -x ./...").ok(); strings.Contains(r.err, "/compile ") {
 				f.Fatalf("the second run compiled again: %v", r)
 			}
 		})
