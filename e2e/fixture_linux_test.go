@@ -330,8 +330,9 @@ func (r *running) wait() result {
 // eventually waits for something that no event announces.
 func (f *fixture) eventually(what string, done func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Asking often starts a program, so a long wait asks more seldom.
+	for began := time.Now(); !done(); time.Sleep(min(5*time.Millisecond+time.Since(began)/4, 250*time.Millisecond)) {
+		if time.Since(began) > patience {
 			f.Fatal("timed out waiting for " + what)
 		}
 	}

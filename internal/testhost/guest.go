@@ -75,7 +75,7 @@ var guestOnce = sync.OnceValues(func() (string, error) {
 	// go links nothing if its last output is up to date. Other processes may be
 	// using the guest, so that is replaced in one step.
 	built, next, guest := dir+"/built", dir+"/next", dir+"/berth"
-	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", built, "./cmd/berth")
+	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s", "-o", built, "./cmd/berth")
 	build.Dir, build.Env = root, append(startEnv, "CGO_ENABLED=0") //nolint:gocritic // clipped
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the guest: %w\n%s", err, out)
