@@ -25,9 +25,7 @@ type host struct {
 }
 
 // isLike reports whether berth runs much the same code on both. Only one of them needs the race detector.
-func (h host) isLike(other host) bool {
-	return h.namespaces() == other.namespaces() && (h.landlock == "") == (other.landlock == "")
-}
+func (h host) isLike(other host) bool { return h.namespaces() == other.namespaces() }
 
 // wrappers turn this machine into one of each kind.
 var wrappers = map[string][]string{
