@@ -24,9 +24,6 @@ type host struct {
 	released bool
 }
 
-// isLike reports whether berth runs much the same code on both. Only one of them needs the race detector.
-func (h host) isLike(other host) bool { return h.namespaces() == other.namespaces() }
-
 // wrappers turn this machine into one of each kind.
 var wrappers = map[string][]string{
 	"namespaces": nil,
@@ -75,8 +72,13 @@ var (
 // on runs test with a new fixture on each of hosts.
 func on(t *testing.T, hosts []host, test func(f *fixture)) {
 	t.Parallel()
+	// One host has the race detector: if there are many, one where the broker has the most to do.
+	watched := 0
+	if len(hosts) > len(bothTiers) {
+		watched = max(0, slices.IndexFunc(hosts, func(h host) bool { return !h.namespaces() }))
+	}
 	for i, h := range hosts {
-		h.released = slices.ContainsFunc(hosts[:i], h.isLike)
+		h.released = i != watched
 		t.Run(h.String(), func(t *testing.T) {
 			t.Parallel()
 			h.require(t)

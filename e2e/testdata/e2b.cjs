@@ -270,6 +270,8 @@ test("a timeout is moved, and then pauses or kills", async () => {
   const napper = await create({ timeoutMs: 1000, lifecycle: { onTimeout: "pause", autoResume: true } });
   await eventually(async () => (await napper.getInfo()).state === "paused");
   await napper.connect({ timeoutMs: 300_000 });
+  await napper.setTimeout(0);
+  await napper.connect({ timeoutMs: 300_000 });
   await napper.pause();
   assert.equal((await napper.commands.run("echo awake")).stdout, "awake\n");
   await napper.kill();

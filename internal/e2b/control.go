@@ -64,6 +64,9 @@ func (s *Server) renew(w http.ResponseWriter, r *http.Request, box record, resum
 	case c.Timeout != nil:
 		err = box.mayLast(term)
 	}
+	if err == nil && resume && box.paused() { // or a short old timeout could end while it starts
+		err = s.leases.SetTerm(r.Context(), lease.ByID(box.ID), term)
+	}
 	if err == nil && resume {
 		_, err = s.connect(r.Context(), box, true)
 	}

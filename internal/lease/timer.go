@@ -56,6 +56,18 @@ func (m *Manager) Renew(ctx context.Context, k Key, term time.Duration, onlyLate
 	return r, err
 }
 
+// SetTerm sets how long a lease's timer runs when it is next resumed.
+func (m *Manager) SetTerm(ctx context.Context, k Key, term time.Duration) error {
+	return m.whenFree(ctx, func(t *tx) error {
+		r, err := m.find(t, k)
+		if err == nil && r.Broken == nil {
+			r.Timer.Term = term
+			t.put(r)
+		}
+		return err
+	})
+}
+
 // Held returns the leases that hold a machine, oldest first. Unlike List, it asks no provider.
 func (m *Manager) Held() (records []*Record, err error) {
 	err = m.store.change(func(t *tx) error { records = t.all("holds"); return nil })
