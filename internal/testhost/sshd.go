@@ -84,8 +84,11 @@ func (s *SSHD) start(o SSHDOptions) (err error) {
 	if s.Port, err = FreePort(); err != nil {
 		return err
 	}
-	_, source, _, _ := runtime.Caller(0)
-	cmd := exec.Command("/bin/bash", filepath.Join(filepath.Dir(source), "../../testhosts/sshd-up.sh"), s.dir, strconv.Itoa(s.Port))
+	root, err := moduleRoot()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command("/bin/bash", filepath.Join(root, "testhosts/sshd-up.sh"), s.dir, strconv.Itoa(s.Port))
 	if o.NoExec {
 		cmd.Args = append(cmd.Args, "noexec")
 	}
