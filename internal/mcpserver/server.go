@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth-sh/berth/internal/tools"
+	"github.com/berth-sh/berth/internal/version"
 )
 
 type server struct {
@@ -35,7 +35,7 @@ type server struct {
 func newServer(ctx context.Context, set *tools.Set, instructions string) *server {
 	s := &server{set: set}
 	s.open, s.cancel = context.WithCancel(ctx)
-	protocol := mcp.NewServer(&mcp.Implementation{Name: "berth", Version: version()}, &mcp.ServerOptions{
+	protocol := mcp.NewServer(&mcp.Implementation{Name: "berth", Version: version.Current().Version}, &mcp.ServerOptions{
 		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
 	s.protocol = protocol
@@ -97,13 +97,6 @@ func (s *server) lists(name string) bool {
 	s.listing.Lock()
 	defer s.listing.Unlock()
 	return slices.ContainsFunc(s.listed, func(t *tools.Tool) bool { return t.Name == name })
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 func describe(t *tools.Tool) *mcp.Tool {

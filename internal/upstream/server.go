@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/internal/version"
 )
 
 const (
@@ -132,7 +133,7 @@ func (s *Server) start(ctx context.Context) (_ *connection, err error) {
 		}
 		transport = &mcp.IOTransport{Reader: c.process.stdout, Writer: c.process.stdin}
 	}
-	client := mcp.NewClient(&mcp.Implementation{Name: "berth", Version: "1"}, &mcp.ClientOptions{
+	client := mcp.NewClient(&mcp.Implementation{Name: "berth", Version: version.Current().Version}, &mcp.ClientOptions{
 		Capabilities: new(mcp.ClientCapabilities),
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
 			select {
