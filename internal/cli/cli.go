@@ -33,16 +33,7 @@ func (c exitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
 
 // Main runs the command line and returns the exit code.
 func Main(args []string) int {
-	root := &cobra.Command{
-		Use:   "berth",
-		Short: "berth gives an AI agent a computer of its own, fenced off from yours.",
-		Example: `  berth run -- go test ./...
-  berth up dev && berth exec dev -- make
-  berth doctor`,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
-	}
+	root := bareRoot()
 	switch { // the first three are timed
 	case len(args) > 0 && args[0] == "run":
 		root.AddCommand(runCommand())
@@ -52,6 +43,9 @@ func Main(args []string) int {
 		root.AddCommand(execCommand())
 	default:
 		addCommands(root)
+	}
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
@@ -65,6 +59,25 @@ func Main(args []string) int {
 	return exitFailed
 }
 
+// Commands returns all of the command line, for what describes it.
+func Commands() *cobra.Command {
+	root := bareRoot()
+	addCommands(root)
+	return root
+}
+
+func bareRoot() *cobra.Command {
+	return &cobra.Command{
+		Use:   "berth",
+		Short: "berth gives an AI agent a computer of its own, fenced off from yours.",
+		Example: `  berth run -- go test ./...
+  berth up dev && berth exec dev -- make
+  berth doctor`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+}
+
 func addCommands(root *cobra.Command) {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
@@ -73,7 +86,8 @@ func addCommands(root *cobra.Command) {
 	root.AddCommand(workspaceCommands()...)
 	root.AddCommand(checkpointCommands()...)
 	root.AddCommand(codeCommands()...)
-	root.AddCommand(mcpCommand(), auditCommand(), execServerCommand(), serveCommand(), connectCommand(), trustCommand(), doctorCommand())
+	root.AddCommand(mcpCommand(), auditCommand(), execServerCommand(), serveCommand(), connectCommand(), trustCommand(), doctorCommand(), versionCommand())
+	addVersionFlag(root)
 }
 
 // complain says each of the errors that [errors.Join] has put in err on a line of its own.
