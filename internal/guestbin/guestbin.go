@@ -39,7 +39,7 @@ func Find(setting, arch string) (string, error) {
 			why = path + " " + err.Error()
 		}
 	}
-	return "", fmt.Errorf("the machine needs a static berth for linux/%s, and %s; run ./install.sh in berth's clone, or name one in %s", arch, why, Variable)
+	return "", fmt.Errorf("the machine needs a static berth for linux/%s, and %s; berth's archives and its install.sh have one to go beside berth, or name one in %s", arch, why, Variable)
 }
 
 // places returns the paths to try, and the directory to name if none has a file. For a
@@ -54,6 +54,7 @@ func places(setting, name string) (paths []string, dir string) {
 		return []string{setting}, setting
 	}
 	self, _ := os.Executable()
+	self = fspath.Resolve(self).Path // on macOS it is the name that was run, which may be a link
 	dir = filepath.Dir(self)
 	paths = []string{self, filepath.Join(dir, name)}
 	if info, err := buildinfo.ReadFile(self); err == nil && info.Path == command {

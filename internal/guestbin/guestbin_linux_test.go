@@ -79,7 +79,7 @@ func TestUnfitGuestSaysWhyAndHowToGetOne(t *testing.T) {
 		self:                              self + " is not berth",
 		dir + "/absent":                   dir + "/absent does not exist",
 	} {
-		if _, err := Find(setting, here); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "./install.sh") {
+		if _, err := Find(setting, here); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "install.sh") {
 			t.Errorf("%q: got %v, want %q", setting, err, want)
 		}
 	}
