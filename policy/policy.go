@@ -22,6 +22,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/berth-sh/berth/internal/glob"
 )
 
 // Policy is the whole of what a sandbox allows. The zero value allows nothing.
@@ -68,7 +70,7 @@ type Rule struct {
 
 	// Glob makes Path a pattern, in which "*" stays within a directory and
 	// "**" spans several. It works only with Deny, and covers the files that
-	// exist when a command starts.
+	// exist when a command starts. The choices in its braces may multiply to 1,024.
 	Glob bool
 
 	// GlobDepth bounds how many levels are searched below the pattern's fixed
@@ -186,6 +188,10 @@ func (r Rule) validate() error {
 		return errors.New("the search depth is negative")
 	case r.Access == Private && path.Clean(r.Path) == "/":
 		return errors.New("the root cannot be private")
+	case r.Glob:
+		if err := glob.CheckCost(r.Path); err != nil {
+			return err
+		}
 	}
 	return validatePath(r.Path)
 }
@@ -214,19 +220,24 @@ func (p Policy) Environ(host []string) []string {
 		index[name] = len(env)
 		env = append(env, entry)
 	}
+	values := make(map[string]string, len(host))
+	for _, entry := range host {
+		if name, _, ok := strings.Cut(entry, "="); ok {
+			values[name] = entry
+		}
+	}
 	for _, want := range p.Env {
-		if strings.Contains(want, "=") {
+		switch prefix, wild := strings.CutSuffix(want, "*"); {
+		case strings.Contains(want, "="):
 			set(want)
-			continue
-		}
-		prefix, wild := strings.CutSuffix(want, "*")
-		if !wild {
-			prefix += "="
-		}
-		for _, entry := range host {
-			if strings.HasPrefix(entry, prefix) {
-				set(entry)
+		case wild:
+			for _, entry := range host {
+				if strings.HasPrefix(entry, prefix) {
+					set(entry)
+				}
 			}
+		case values[want] != "":
+			set(values[want])
 		}
 	}
 	return env

@@ -24,9 +24,8 @@ var (
 
 // The server resolves a policy with every call, so its size is bounded.
 const (
-	maxRules   = 4096
-	maxPath    = 4096
-	maxChoices = 6
+	maxRules = 4096
+	maxPath  = 4096
 )
 
 // Call is what a sandbox is asked for with.
@@ -128,8 +127,8 @@ func (t *translation) entry(e wire.Entry, globDepth int) error {
 		t.add(e.Access, string(place.Path))
 	case place.Pattern == "":
 		return wire.MissingField("pattern")
-	case len(place.Pattern) > maxPath || strings.Count(place.Pattern, "{") > maxChoices:
-		return wire.Errorf(wire.InvalidParams, "a pattern may have at most %d bytes and %d groups in braces", maxPath, maxChoices)
+	case len(place.Pattern) > maxPath:
+		return wire.Errorf(wire.InvalidParams, "a pattern may have at most %d bytes", maxPath)
 	case e.Access == wire.Deny:
 		pattern, err := t.anchor(place.Pattern)
 		t.Rules = append(t.Rules, policy.Rule{Path: pattern, Access: policy.Deny, Glob: true, GlobDepth: globDepth})
@@ -198,5 +197,9 @@ func (t *translation) protect() {
 			t.Guarded = append(t.Guarded, gitDir)
 		}
 	}
-	t.Rules = slices.DeleteFunc(t.Rules, func(r policy.Rule) bool { return r.Access == policy.Read && slices.Contains(t.Guarded, r.Path) })
+	guarded := make(map[string]bool, len(t.Guarded))
+	for _, path := range t.Guarded {
+		guarded[path] = true
+	}
+	t.Rules = slices.DeleteFunc(t.Rules, func(r policy.Rule) bool { return r.Access == policy.Read && guarded[r.Path] })
 }
