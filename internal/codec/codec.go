@@ -59,6 +59,8 @@ func Int[T integer](c *Coder, v *T) {
 	for i, b := range c.buf[:min(len(c.buf), 10)] {
 		n |= uint64(b&0x7f) << (7 * i)
 		if b < 0x80 {
+			// Each number has one form, and must fit.
+			c.failed = c.failed || uint64(T(n)) != n || i > 0 && b == 0 || i == 9 && b > 1
 			*v, c.buf = T(n), c.buf[i+1:]
 			return
 		}
@@ -74,7 +76,7 @@ func Bool(c *Coder, v *bool) {
 	}
 	Int(c, &n)
 	if c.reading {
-		*v = n != 0
+		*v, c.failed = n != 0, c.failed || n > 1
 	}
 }
 
@@ -106,6 +108,16 @@ func list[T any](c *Coder, v *[]T, code func(*T)) {
 	for i := range *v {
 		code(&(*v)[i])
 	}
+}
+
+// Count codes n, the length of a list whose items its caller codes, and returns it. To read
+// more than limit is a fault.
+func (c *Coder) Count(n, limit int) int {
+	if n = c.length(n); c.reading && n > limit {
+		c.failed = true
+		return 0
+	}
+	return n
 }
 
 // length codes a count of things that take at least a byte each.

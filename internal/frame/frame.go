@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/berth-sh/berth/internal/codec"
 )
 
 // Header is the size of the length.
@@ -24,8 +26,7 @@ func Append[Body string | []byte](dst []byte, body Body) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(body))), body...)
 }
 
-// Read returns the next frame's body, in buf if that has room. Memory is taken as the bytes
-// arrive, and not on the word of the header.
+// Read returns the next frame's body, in buf if that has room.
 func Read(r io.Reader, buf []byte, limit int64) ([]byte, error) {
 	buf = slices.Grow(buf[:0], Header)[:Header]
 	if _, err := io.ReadFull(r, buf); err != nil {
@@ -35,13 +36,5 @@ func Read(r io.Reader, buf []byte, limit int64) ([]byte, error) {
 	if length == 0 || length > limit {
 		return nil, &LengthError{length, limit}
 	}
-	for buf = buf[:0]; int64(len(buf)) < length; {
-		have := len(buf)
-		more := int(min(length-int64(have), int64(max(have, 64<<10))))
-		buf = slices.Grow(buf, more)[:have+more]
-		if _, err := io.ReadFull(r, buf[have:]); err != nil {
-			return nil, err
-		}
-	}
-	return buf, nil
+	return codec.ReadBody(r, buf, int(length))
 }

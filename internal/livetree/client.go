@@ -7,12 +7,14 @@ import (
 	"slices"
 
 	"github.com/berth-sh/berth/internal/codec"
+	"github.com/berth-sh/berth/internal/glob"
 )
 
 // maxListing bounds the memory that a listing takes. It has room for several million files.
 const (
 	maxListing = 256 << 20
 	maxScope   = 16 << 20
+	maxGlobs   = 16 << 10
 	nodeCost   = 128
 )
 
@@ -31,8 +33,13 @@ func (c *Client) List(also []string) (top Top, err error) {
 	if err != nil {
 		return top, err
 	}
-	if len(body) > maxScope || codec.Unmarshal(body, &top) != nil {
+	if len(body) > maxScope || codec.Unmarshal(body, &top) != nil || len(top.HiddenGlobs) > maxGlobs {
 		return top, errMalformed
+	}
+	for _, pattern := range top.HiddenGlobs {
+		if glob.CheckCost(pattern) != nil {
+			return top, errMalformed
+		}
 	}
 	budget := maxListing
 	if top.Node, err = c.readNode(0, &budget); err == nil {

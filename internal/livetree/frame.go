@@ -75,11 +75,8 @@ func (l *link) read() (kind byte, body []byte, err error) {
 		if size > maxBody {
 			return 0, nil, errMalformed
 		}
-		if int(size) > len(l.buf) {
-			l.buf = make([]byte, max(size, min(2*size, ChunkSize)))
-		}
-		body = l.buf[:size]
-		_, err = io.ReadFull(l.in, body)
+		body, err = codec.ReadBody(l.in, l.buf, int(size))
+		l.buf = body
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errCutShort

@@ -90,10 +90,7 @@ type Listing struct {
 // Code implements [codec.Value].
 func (l *Listing) Code(c *codec.Coder) {
 	l.Rules.Code(c)
-	count := len(l.Entries)
-	if codec.Int(c, &count); count < 0 || count > maxEntries {
-		return // which leaves data over
-	}
+	count := c.Count(len(l.Entries), maxEntries)
 	for i := 0; i < count && !c.Failed(); i++ {
 		if i == len(l.Entries) {
 			l.Entries = append(l.Entries, Entry{})

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/berth-sh/berth/internal/codec"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/provider"
 )
@@ -45,8 +46,8 @@ func ReadMessageUpTo[V any](limit uint32, r io.Reader, v *V) error {
 	if size > limit {
 		return fmt.Errorf("a message has %d bytes, and the limit is %d", size, limit)
 	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
+	data, err := codec.ReadBody(r, nil, int(size))
+	if err != nil {
 		return err
 	}
 	return json.Unmarshal(data, v)

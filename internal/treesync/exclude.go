@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth-sh/berth/internal/glob"
 )
 
 type exclusion struct {
@@ -22,6 +24,9 @@ func parseExclusions(patterns []string) (all exclusions, _ error) {
 		pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, "./"), "/")
 		if pattern == "" || !doublestar.ValidatePattern(pattern) {
 			return nil, errors.New("the pattern " + strconv.Quote(text) + " is not valid")
+		}
+		if err := glob.CheckCost(pattern); err != nil {
+			return nil, err
 		}
 		all = append(all, exclusion{pattern, anchored, dirsOnly})
 	}

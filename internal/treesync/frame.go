@@ -96,10 +96,7 @@ func (l *link) drain() { _, _ = io.Copy(io.Discard, l.in) }
 type batch []Entry
 
 func (b *batch) Code(c *codec.Coder) {
-	count := len(*b)
-	if codec.Int(c, &count); count < 0 || count > batchSize {
-		return // which leaves data over
-	}
+	count := c.Count(len(*b), batchSize)
 	if count != len(*b) {
 		*b = append((*b)[:0], make([]Entry, count)...)
 	}
