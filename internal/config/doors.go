@@ -116,9 +116,11 @@ func (l Layer) addDoors(d *Doors) error {
 	for _, p := range l.Publish {
 		d.Publish = append(slices.DeleteFunc(d.Publish, func(old Ports) bool { return old.From == p.From }), p)
 	}
+	var sockets []string
 	for _, path := range l.Sockets {
-		d.Sockets = union(d.Sockets, []string{l.Absolute(path)})
+		sockets = append(sockets, l.Absolute(path))
 	}
+	d.Sockets = union(d.Sockets, sockets)
 	if l.SSHAgent != nil {
 		d.SSHAgent = l.SSHAgent
 	}
@@ -164,9 +166,10 @@ func (l Layer) checkDoors() error {
 }
 
 func union(a, b []string) []string {
+	a, has := slices.Clip(a), setOf(a)
 	for _, entry := range b {
-		if !slices.Contains(a, entry) {
-			a = append(slices.Clip(a), entry)
+		if !has[entry] {
+			a, has[entry] = append(a, entry), true
 		}
 	}
 	return a
@@ -175,17 +178,18 @@ func union(a, b []string) []string {
 // compareDoors takes out of want each door that the user has not accepted.
 func (t Trust) compareDoors(want *Settings, old accepted) (pending []string) {
 	had := old.Settings
+	hosts, secrets, ports, sockets := setOf(had.AllowHosts), setOf(had.Secrets), setOf(had.Publish), setOf(had.Sockets)
 	want.AllowHosts = keepOnly(want.AllowHosts, &pending, func(host string) (string, bool) {
-		return "reach " + strconv.Quote(host), slices.Contains(had.AllowHosts, host)
+		return "reach " + strconv.Quote(host), hosts[host]
 	})
 	want.Secrets = keepOnly(want.Secrets, &pending, func(secret string) (string, bool) {
-		return "use the secret " + strconv.Quote(secret), slices.Contains(had.Secrets, secret)
+		return "use the secret " + strconv.Quote(secret), secrets[secret]
 	})
 	want.Publish = keepOnly(want.Publish, &pending, func(p Ports) (string, bool) {
-		return fmt.Sprintf("listen on port %d of this host", p.From), slices.Contains(had.Publish, p)
+		return fmt.Sprintf("listen on port %d of this host", p.From), ports[p]
 	})
 	want.Sockets = keepOnly(want.Sockets, &pending, func(path string) (string, bool) {
-		return "reach the socket " + t.target(path), slices.Contains(had.Sockets, path) && old.Targets[path] == t.target(path)
+		return "reach the socket " + t.target(path), sockets[path] && old.Targets[path] == t.target(path)
 	})
 	var under Doors
 	online := false

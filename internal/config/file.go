@@ -51,21 +51,12 @@ func Load(path string) (Settings, error) {
 func Parse(name string, data []byte) (Settings, error) {
 	var s Settings
 	data = toUTF8(data)
-	decoder := toml.NewDecoder(bytes.NewReader(data))
-	err := decoder.DisallowUnknownFields().Decode(&s)
-	if err == nil {
-		// The decoder ignores the case of keys, which TOML does not.
-		for key, line := range topKeys(data) {
-			if key != strings.ToLower(key) {
-				return Settings{}, unknownKey(name, line, key)
-			}
-		}
-		return s, nil
+	if err := checkKeys(name, data); err != nil {
+		return Settings{}, err
 	}
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		first := unknown.Errors[0]
-		line, _ := first.Position()
-		return Settings{}, unknownKey(name, line, strings.Join(first.Key(), "."))
+	err := toml.Unmarshal(data, &s)
+	if err == nil {
+		return s, nil
 	}
 	if value, ok := errors.AsType[*valueError](err); ok {
 		// For a number, the decoder gives no position.

@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/glob"
 	"github.com/berth-sh/berth/internal/view"
 	"github.com/berth-sh/berth/policy"
 )
@@ -50,11 +51,18 @@ func Merge(layers ...Layer) (Choices, error) {
 		if err != nil {
 			return Choices{}, err
 		}
+		type target struct {
+			path string
+			glob bool
+		}
+		// outright has each path that l names, and is true unless l only narrows it.
+		outright := map[target]bool{}
+		for _, r := range rules {
+			outright[target{r.Path, r.Glob}] = outright[target{r.Path, r.Glob}] || !r.Narrows
+		}
 		c.Rules = slices.DeleteFunc(c.Rules, func(old policy.Rule) bool {
-			return old.Access == policy.Write && isTrue(l.ReadOnly) ||
-				slices.ContainsFunc(rules, func(r policy.Rule) bool {
-					return r.Path == old.Path && r.Glob == old.Glob && (!r.Narrows || old.Access == policy.Write)
-				})
+			replaced, named := outright[target{old.Path, old.Glob}]
+			return replaced || old.Access == policy.Write && (named || isTrue(l.ReadOnly))
 		})
 		c.Rules = append(c.Rules, rules...)
 		for _, entry := range l.Env {
@@ -80,6 +88,14 @@ func Merge(layers ...Layer) (Choices, error) {
 	return c, nil
 }
 
+func setOf[E comparable](list []E) map[E]bool {
+	set := make(map[E]bool, len(list))
+	for _, entry := range list {
+		set[entry] = true
+	}
+	return set
+}
+
 func isTrue(b *bool) bool { return b != nil && *b }
 
 // under returns the single values of s, overridden by those of top.
@@ -96,9 +112,9 @@ func (s Settings) under(top Settings) Settings {
 // With returns one source that says what s and then top do, but for their doors. Their paths
 // must not be relative.
 func (s Settings) With(top Settings) Settings {
-	named := slices.Concat(top.Write, top.Read, top.Deny)
+	named := setOf(slices.Concat(top.Write, top.Read, top.Deny))
 	paths := func(under, over []string) []string {
-		return append(slices.DeleteFunc(slices.Clone(under), func(path string) bool { return slices.Contains(named, path) }), over...)
+		return append(slices.DeleteFunc(slices.Clone(under), func(path string) bool { return named[path] }), over...)
 	}
 	both := s.under(top)
 	if (Layer{Settings: top}).namesHosts() {
@@ -138,12 +154,13 @@ func (l Layer) errorAbout(key, value string, err error) error {
 
 func (l Layer) rules() ([]policy.Rule, error) {
 	var rules []policy.Rule
+	optional, untrusted := setOf(l.Optional), setOf(l.Untrusted)
 	for _, list := range []struct {
 		access policy.Access
 		paths  []string
 	}{{policy.Write, l.Write}, {policy.Read, l.Read}, {policy.Deny, l.Deny}} {
 		for _, written := range list.paths {
-			more, err := l.rulesFor(list.access, written)
+			more, err := l.rulesFor(list.access, written, optional[written], untrusted[written])
 			if err != nil {
 				return nil, l.errorAbout(list.access.String(), written, err)
 			}
@@ -153,25 +170,25 @@ func (l Layer) rules() ([]policy.Rule, error) {
 	return rules, nil
 }
 
-func (l Layer) rulesFor(access policy.Access, written string) ([]policy.Rule, error) {
+func (l Layer) rulesFor(access policy.Access, written string, optional, untrusted bool) ([]policy.Rule, error) {
 	if written == "" || strings.ContainsRune(written, 0) {
 		return nil, errors.New("that is not a path")
 	}
-	rule := policy.Rule{Path: l.Absolute(written), Access: access, Narrows: access == policy.Read && slices.Contains(l.Untrusted, written)}
+	rule := policy.Rule{Path: l.Absolute(written), Access: access, Narrows: access == policy.Read && untrusted}
 	patterned := strings.ContainsAny(written, "*?[{")
 	if access == policy.Deny && patterned {
 		// Names such as "[id]" are also denied as they stand.
 		rule.IfMissing = policy.Skip
 		dir, rest := l.split(written)
-		glob := policy.Rule{Path: filepath.Join(view.QuoteGlob(dir), rest), Access: policy.Deny, Glob: true}
-		if doublestar.ValidatePattern(glob.Path) {
-			return []policy.Rule{rule, glob}, nil
+		pattern := policy.Rule{Path: filepath.Join(view.QuoteGlob(dir), rest), Access: policy.Deny, Glob: true}
+		if doublestar.ValidatePattern(pattern.Path) {
+			return []policy.Rule{rule, pattern}, glob.CheckCost(pattern.Path)
 		}
 		if !fspath.Exists(rule.Path) {
 			return nil, errors.New("the pattern is malformed; put a backslash before a literal [ or {")
 		}
 	}
-	if slices.Contains(l.Optional, written) {
+	if optional {
 		rule.IfMissing = policy.Skip
 		return []policy.Rule{rule}, nil
 	}

@@ -11,11 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/state"
-	"github.com/berth-sh/berth/internal/view"
 )
 
 // Trust decides how far a project's file counts. An agent or a stranger may
@@ -108,8 +105,9 @@ func (t Trust) store(l Layer, stored []byte) error {
 		return nil
 	}
 	record := accepted{Version: acceptedVersion, Settings: s, Targets: map[string]string{}}
+	untrusted := setOf(l.Untrusted)
 	for _, written := range slices.Concat(s.Write, s.Read, s.Sockets) {
-		if !slices.Contains(l.Untrusted, written) {
+		if !untrusted[written] {
 			record.Targets[written] = t.target(written)
 		}
 	}
@@ -132,32 +130,31 @@ func (t Trust) target(written string) string {
 func (t Trust) compare(old accepted) (inForce Layer, pending []string) {
 	want, had := t.Project.Settings, old.Settings
 	inForce = t.Project
-	granted := func(list []string, written string) bool {
-		return slices.Contains(list, written) && old.Targets[written] == t.target(written)
+	hadWrite, hadRead, hadEnv := setOf(had.Write), setOf(had.Read), setOf(had.Env)
+	denied := denialsOf(append([]Layer{t.Project, {Settings: had, Dir: t.Project.Dir, Home: t.Project.Home}}, t.Under...))
+	granted := func(set map[string]bool, written string) bool {
+		return set[written] && old.Targets[written] == t.target(written)
 	}
-	inForce.Write = keepOnly(want.Write, &pending, func(p string) (string, bool) { return "write " + t.target(p), granted(had.Write, p) })
+	inForce.Write = keepOnly(want.Write, &pending, func(p string) (string, bool) { return "write " + t.target(p), granted(hadWrite, p) })
 	inForce.Read = keepOnly(want.Read, &pending, func(p string) (string, bool) {
-		return "read " + t.target(p), granted(had.Read, p) || t.narrows(p, had)
+		return "read " + t.target(p), granted(hadRead, p) || t.narrows(p, denied)
 	})
 	inForce.Env = keepOnly(want.Env, &pending, func(e string) (string, bool) {
-		return "pass the variable " + strconv.Quote(e), strings.Contains(e, "=") || slices.Contains(had.Env, e)
+		return "pass the variable " + strconv.Quote(e), strings.Contains(e, "=") || hadEnv[e]
 	})
 
-	keep := func(list *[]string, written, change string) {
-		if !slices.Contains(*list, written) {
-			*list, inForce.Optional = append(slices.Clip(*list), written), append(inForce.Optional, written)
-			pending = append(pending, change+strconv.Quote(written))
+	// keep adds to list what it has lost of the restrictions that it had.
+	keep := func(list, before []string, change string) []string {
+		all := union(list, before)
+		for _, written := range all[len(list):] {
+			inForce.Optional, pending = append(inForce.Optional, written), append(pending, change+strconv.Quote(written))
 		}
+		return all
 	}
-	for _, written := range had.Deny {
-		keep(&inForce.Deny, written, "stop denying ")
-	}
-	for _, written := range had.Read {
-		if t.narrows(written, had) {
-			keep(&inForce.Read, written, "stop keeping read-only ")
-		}
-	}
-	inForce.Untrusted = slices.DeleteFunc(slices.Clone(inForce.Read), func(p string) bool { return granted(had.Read, p) })
+	inForce.Deny = keep(inForce.Deny, had.Deny, "stop denying ")
+	narrowed := slices.DeleteFunc(slices.Clone(had.Read), func(p string) bool { return !t.narrows(p, denied) })
+	inForce.Read = keep(inForce.Read, narrowed, "stop keeping read-only ")
+	inForce.Untrusted = slices.DeleteFunc(slices.Clone(inForce.Read), func(p string) bool { return granted(hadRead, p) })
 	pending = append(pending, t.compareScalars(&inForce.Settings, had)...)
 	return inForce, append(pending, t.compareDoors(&inForce.Settings, old)...)
 }
@@ -194,18 +191,7 @@ func (t Trust) compareScalars(want *Settings, had Settings) (pending []string) {
 
 // narrows reports whether reading a path seems meant to take away the right to
 // write it. Unless it is trusted, it can do nothing else.
-func (t Trust) narrows(written string, had Settings) bool {
+func (t Trust) narrows(written string, denied denials) bool {
 	path := t.Project.Absolute(written)
-	if loc := fspath.Resolve(path); len(loc.Links) > 0 || !fspath.Within(path, t.Project.Dir) {
-		return false
-	}
-	for _, l := range append([]Layer{t.Project, {Settings: had, Dir: t.Project.Dir, Home: t.Project.Home}}, t.Under...) {
-		for _, denied := range l.Deny {
-			dir, rest := l.split(denied)
-			if fspath.Within(path, filepath.Join(dir, rest)) || doublestar.MatchUnvalidated(filepath.Join(view.QuoteGlob(dir), rest, "**"), path) {
-				return false
-			}
-		}
-	}
-	return true
+	return len(fspath.Resolve(path).Links) == 0 && fspath.Within(path, t.Project.Dir) && !denied.cover(path)
 }
