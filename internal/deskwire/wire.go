@@ -152,8 +152,8 @@ type Reply struct {
 	Region  image.Rectangle `json:"region,omitzero"`
 	Text    string          `json:"text,omitzero"`
 	PID     int             `json:"pid,omitzero"`
-	Windows []Window        `json:"windows,omitzero"`
-	Nodes   []Node          `json:"nodes,omitzero"`
+	Windows list[Window]    `json:"windows,omitzero"`
+	Nodes   list[Node]      `json:"nodes,omitzero"`
 	// Gaps says what a tree lacks, and why. It is Partial if a program has more than was seen.
 	Gaps    []string `json:"gaps,omitzero"`
 	Partial bool     `json:"partial,omitzero"`
