@@ -18,6 +18,10 @@ import (
 const (
 	maxDepth = 8
 	maxParts = 2000
+	// maxNesting counts unions and intersections too.
+	maxNesting = 32
+	// Once about maxText bytes are written, no other part is begun.
+	maxText = 256 << 10
 )
 
 // Method declares an async member of an object. result is a type of TypeScript's.
@@ -40,23 +44,25 @@ func Type(s *jsonschema.Schema) string {
 }
 
 type writer struct {
-	root  *jsonschema.Schema
-	parts int
+	root                 *jsonschema.Schema
+	parts, nesting, text int
 }
 
 func (w *writer) typeOf(s *jsonschema.Schema, depth int) string {
-	if w.parts++; s == nil || depth > maxDepth || w.parts > maxParts {
+	if w.parts++; s == nil || depth > maxDepth || w.parts > maxParts || w.nesting == maxNesting || w.text > maxText {
 		return "unknown"
 	}
+	w.nesting, w.text = w.nesting+1, w.text+len(s.Ref)+len(s.AllOf)+len(s.AnyOf)+len(s.OneOf)+len(s.Types)+len(s.Required)
+	defer func() { w.nesting-- }()
 	var options []string
 	switch {
 	case s.Ref != "":
 		return w.typeOf(w.lookUp(s.Ref), depth+1)
 	case s.Const != nil:
-		return literal(*s.Const)
+		return w.count(literal(*s.Const))
 	case len(s.Enum) > 0:
 		for _, value := range s.Enum {
-			options = append(options, literal(value))
+			options = append(options, w.count(literal(value)))
 		}
 	case len(s.Properties) > 0 && len(s.Types) == 0:
 		return w.object(s, depth)
@@ -70,13 +76,21 @@ func (w *writer) typeOf(s *jsonschema.Schema, depth int) string {
 			options = append(options, w.typeOf(option, depth))
 		}
 	case len(s.Types) > 0:
+		seen := map[string]bool{}
 		for _, name := range s.Types {
-			options = append(options, w.named(name, s, depth))
+			if !seen[name] {
+				options, seen[name] = append(options, w.named(name, s, depth)), true
+			}
 		}
 	default:
 		return w.named(s.Type, s, depth)
 	}
 	return strings.Join(slices.Compact(options), " | ")
+}
+
+func (w *writer) count(text string) string {
+	w.text += len(text) + 1
+	return text
 }
 
 func (w *writer) lookUp(ref string) *jsonschema.Schema {
@@ -111,12 +125,13 @@ func (w *writer) object(s *jsonschema.Schema, depth int) string {
 	if len(names) != len(s.Properties) {
 		names = slices.Sorted(maps.Keys(s.Properties))
 	}
+	required := slices.Sorted(slices.Values(s.Required))
 	indent := strings.Repeat("  ", depth+1)
 	var out strings.Builder
 	out.WriteString("{\n")
 	for _, name := range names {
 		property, optional := s.Properties[name], "?"
-		if slices.Contains(s.Required, name) {
+		if _, found := slices.BinarySearch(required, name); found {
 			optional = ""
 		}
 		if property != nil {
@@ -124,9 +139,9 @@ func (w *writer) object(s *jsonschema.Schema, depth int) string {
 			if property.Default != nil {
 				note += " @default " + string(property.Default)
 			}
-			out.WriteString(comment(note, indent))
+			out.WriteString(comment(w.count(note), indent))
 		}
-		fmt.Fprintf(&out, "%s%s%s: %s;\n", indent, key(name), optional, w.typeOf(property, depth+1))
+		fmt.Fprintf(&out, "%s%s%s: %s;\n", w.count(indent), w.count(key(name)), optional, w.typeOf(property, depth+1))
 	}
 	return out.String() + indent[2:] + "}"
 }
