@@ -75,8 +75,14 @@ func matchClass(class string, c byte) (length int, has bool) {
 	if negated {
 		first = 1
 	}
-	var low byte // is zero where no range can begin
+	var low byte  // is zero where no range can begin
+	closing := -1 // is the next "]", which is looked for only once
 	for i := first; i < len(class); i++ {
+		if closing < i {
+			if closing = i + strings.IndexByte(class[i:], ']'); closing < i {
+				break
+			}
+		}
 		switch b := class[i]; {
 		case b == ']' && i > first:
 			return i + 1, has != negated
@@ -85,16 +91,15 @@ func matchClass(class string, c byte) (length int, has bool) {
 				i++
 			}
 			has, low = has || low <= c && c <= class[i], 0
-		case b == '[' && className(class[i:]) != "":
-			name := className(class[i:])
-			ranges := namedRanges(name)
+		case b == '[' && closing >= i+3 && class[i+1] == ':' && class[closing-1] == ':':
+			ranges := namedRanges(class[i+2 : closing-1])
 			if ranges == "" {
 				return 0, false
 			}
 			for ; ranges != ""; ranges = ranges[2:] {
 				has = has || ranges[0] <= c && c <= ranges[1]
 			}
-			i, low = i+len(name)-1, 0
+			i, low = closing, 0
 		default:
 			if b == '\\' && i+1 < len(class) {
 				i++
@@ -105,20 +110,27 @@ func matchClass(class string, c byte) (length int, has bool) {
 	return 0, false
 }
 
-// className returns the "[:name:]" that text begins with, if it does.
-func className(text string) string {
-	name := text[:strings.IndexByte(text, ']')+1]
-	if len(name) < 4 || name[1] != ':' || !strings.HasSuffix(name, ":]") {
-		return ""
+// namedRanges returns the first and last byte of each range in a class such as [:alpha:].
+func namedRanges(name string) string {
+	for _, class := range &namedClasses {
+		if class.name == name {
+			return class.ranges
+		}
 	}
-	return name
+	return ""
 }
 
-// namedRanges returns the first and last byte of each range in a class.
-func namedRanges(name string) string {
-	return map[string]string{
-		"[:alnum:]": "09AZaz", "[:alpha:]": "AZaz", "[:blank:]": "  \t\t", "[:cntrl:]": "\x00\x1f\x7f\x7f",
-		"[:digit:]": "09", "[:graph:]": "!~", "[:lower:]": "az", "[:print:]": " ~", "[:punct:]": "!/:@[`{~",
-		"[:space:]": "  \t\n\r\r", "[:upper:]": "AZ", "[:xdigit:]": "09AFaf",
-	}[name]
+var namedClasses = [...]struct{ name, ranges string }{
+	{"alnum", "09AZaz"},
+	{"alpha", "AZaz"},
+	{"blank", "  \t\t"},
+	{"cntrl", "\x00\x1f\x7f\x7f"},
+	{"digit", "09"},
+	{"graph", "!~"},
+	{"lower", "az"},
+	{"print", " ~"},
+	{"punct", "!/:@[`{~"},
+	{"space", "  \t\n\r\r"},
+	{"upper", "AZ"},
+	{"xdigit", "09AFaf"},
 }
