@@ -68,7 +68,8 @@ func IsRegistry(key string) bool {
 
 // IsPublic reports whether s is known to hold no secret.
 func (s Setting) IsPublic() bool {
-	return (IsRegistry(s.Key) || slices.Contains(publicKeys, s.Key)) && !HoldsPassword(s.Value) && !strings.Contains(s.Value, "${")
+	both := s.Value + "/" + s.Text() // a comment may have one, and an escape may hide one
+	return (IsRegistry(s.Key) || slices.Contains(publicKeys, s.Key)) && !HoldsPassword(both) && !strings.Contains(both, "${")
 }
 
 // HoldsPassword reports whether text has a URL with a user or password in it.
