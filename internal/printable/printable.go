@@ -15,7 +15,7 @@ func Line(text string) string {
 	var line strings.Builder
 	for i, r := range text {
 		switch {
-		case r == utf8.RuneError:
+		case r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD"):
 			fmt.Fprintf(&line, `\x%02x`, text[i])
 		case unicode.IsGraphic(r):
 			line.WriteRune(r)
