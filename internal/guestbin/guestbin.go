@@ -35,11 +35,13 @@ func Find(setting, arch string) (string, error) {
 		if err == nil {
 			return path, nil
 		}
-		if path == dir || !errors.Is(err, errOtherProgram) && !errors.Is(err, errAbsent) {
+		// That berth itself is no use says less than which file is missing.
+		named := filepath.Base(path) == name && !errors.Is(err, errAbsent)
+		if path == dir || named || errors.Is(err, errDynamic) {
 			why = path + " " + err.Error()
 		}
 	}
-	return "", fmt.Errorf("the machine needs a static berth for linux/%s, and %s; berth's archives and its install.sh have one to go beside berth, or name one in %s", arch, why, Variable)
+	return "", fmt.Errorf("the machine needs a static berth for linux/%s, and %s; install all of berth, from its archive or with install.sh, or name one in %s", arch, why, Variable)
 }
 
 // places returns the paths to try, and the directory to name if none has a file. For a
@@ -72,6 +74,7 @@ func places(setting, name string) (paths []string, dir string) {
 var (
 	errAbsent       = errors.New("does not exist")
 	errOtherProgram = errors.New("is not berth")
+	errDynamic      = errors.New("is linked dynamically")
 )
 
 func check(path, arch string) error {
@@ -89,7 +92,7 @@ func check(path, arch string) error {
 	case f.Machine != machines[arch]:
 		return errors.New("is for another processor")
 	case slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }):
-		return errors.New("is linked dynamically")
+		return errDynamic
 	}
 	return nil
 }
