@@ -36,11 +36,14 @@ func (s *supervisor) answerFiles(conn *control.Conn, unfit error) {
 		if caller.Zones == nil {
 			return // never without them
 		}
-		if err := errors.Join(unfit, s.refreshFor(req.Path)); err != nil {
+		end, err := s.beginCall(req.Path)
+		if err := errors.Join(unfit, err); err != nil {
+			end()
 			_ = conn.Send(failure(control.Filed, err))
 			continue
 		}
 		fd, err := caller.Do(req.Call)
+		end()
 		errno, _ := errors.AsType[syscall.Errno](err)
 		if answer := (&control.Event{Kind: control.Filed, Errno: errno}); fd < 0 {
 			_ = conn.Send(answer)
@@ -50,16 +53,21 @@ func (s *supervisor) answerFiles(conn *control.Conn, unfit error) {
 	}
 }
 
-// refreshFor brings the mounts up to date for a call on path, on a thread that may.
-func (s *supervisor) refreshFor(path string) error {
+// beginCall brings the mounts up to date for a call on path, on a thread that may. The
+// caller calls end, even after an error.
+func (s *supervisor) beginCall(path string) (end func(), err error) {
+	if s.files == nil {
+		return func() {}, nil
+	}
+	end = s.files.lookups.during()
 	cached := slices.ContainsFunc(s.plan.Mounts, func(m control.Mount) bool { return m.Kind == control.Overlay && fspath.Within(path, m.Path) })
-	if s.files == nil || !cached && s.files.intact() {
-		return nil
+	if !cached && s.files.intact() {
+		return end, nil
 	}
 	repaired := make(chan error)
 	go func() {
-		s.files.forgetLookups()
+		s.files.lookups.forget(true)
 		repaired <- s.files.repair()
 	}()
-	return <-repaired
+	return end, <-repaired
 }

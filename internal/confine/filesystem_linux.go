@@ -33,8 +33,9 @@ type fileSystem struct {
 	// devices are detached mounts, on their way from the host's /dev to ours.
 	devices map[string]int
 	// overlays are the shared ones, by base, or -1 where that failed.
-	overlays               map[string]int
-	overlayRoots, workDirs []int
+	overlays map[string]int
+	workDirs []int
+	lookups  lookups
 
 	// repairing guards what follows.
 	repairing sync.Mutex
@@ -123,7 +124,8 @@ func (fs *fileSystem) assemble() (err error) {
 		}
 	}
 	control.CloseAll(mounts)
-	fs.highest, err = highestDescriptor()
+	open, err := openDescriptors()
+	fs.highest = slices.Max(append(open, controlFD))
 	return err
 }
 

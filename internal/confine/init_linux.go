@@ -30,10 +30,14 @@ func init() {
 }
 
 func run(conn *control.Conn) int {
-	spawner := newSpawner()
+	spawner, leaky := newSpawner(), dropInherited()
 	var plan control.Plan
 	fds, err := conn.Receive(&plan)
 	if err != nil {
+		return 1
+	}
+	if leaky != nil {
+		_ = conn.Send(failure(control.Ready, fault(control.FaultHost, leaky)))
 		return 1
 	}
 	s := &supervisor{
@@ -154,11 +158,6 @@ func (s *supervisor) protectSelf() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
-	if err := unix.CloseRange(controlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		if err := markCloseOnExec(); err != nil {
-			return err
-		}
-	}
 	if s.plan.Namespaces {
 		if os.Getpid() != 1 {
 			return errors.New("berth bug: the init has no PID namespace")
@@ -177,12 +176,14 @@ func (s *supervisor) protectSelf() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// markCloseOnExec stands in for close_range, which old containers refuse.
-func markCloseOnExec() error {
-	entries, err := os.ReadDir("/proc/self/fd")
-	for _, e := range entries {
-		if fd, _ := strconv.Atoi(e.Name()); fd >= controlFD {
-			unix.CloseOnExec(fd)
+// dropInherited closes what berth's own parent has leaked, which no command may get.
+// All that this program opens is closed on exec, but for the control socket.
+func dropInherited() error {
+	unix.CloseOnExec(controlFD)
+	open, err := openDescriptors()
+	for _, fd := range open {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > controlFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
 		}
 	}
 	return err

@@ -89,20 +89,10 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 	mount, err := newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off")
 	if err == nil {
 		if root, err := unix.FcntlInt(uintptr(mount), unix.F_DUPFD_CLOEXEC, 0); err == nil {
-			fs.overlayRoots = append(fs.overlayRoots, root)
+			fs.lookups.roots = append(fs.lookups.roots, root)
 		}
 	}
 	return mount, err
-}
-
-// forgetLookups lets the next command see what the host has downloaded since the
-// last. An overlay remembers that a name was missing, until it is remounted.
-func (fs *fileSystem) forgetLookups() {
-	for _, root := range fs.overlayRoots {
-		if context, err := unix.Fspick(root, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH); err == nil {
-			_, _ = unix.FsconfigReconfigure(context), unix.Close(context)
-		}
-	}
 }
 
 // removeMarker removes what a volatile overlay leaves in its work directory,

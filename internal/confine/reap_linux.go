@@ -48,6 +48,9 @@ func (s *supervisor) report() (left bool) {
 		events[i].Idle, events[i].Written = !left, written()
 		_ = s.conn.Send(&events[i])
 	}
+	if !left && s.files != nil && s.plan.Kept {
+		s.files.lookups.forget(false) // now, and not while the next command waits
+	}
 	return left
 }
 

@@ -3,6 +3,7 @@ package confine
 import (
 	"errors"
 	"iter"
+	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -45,28 +46,37 @@ func (s *spawner) do(f func() error) error { return <-s.begin(f) }
 
 // hideDescriptors keeps a child from reaching the init's descriptors, up to highest,
 // before it executes. Some lead under the mounts, and a directory or a program could
-// be named through /proc/self/fd. The caller closes dir after the fork.
-func hideDescriptors(attr *syscall.ProcAttr, highest int) (dir int, err error) {
+// be named through /proc/self/fd. It runs on the spawner, and moves that to the directory.
+func hideDescriptors(attr *syscall.ProcAttr, highest int) error {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	if dir, err = unix.Openat2(unix.AT_FDCWD, attr.Dir, &how); err != nil {
-		return -1, fault(control.FaultDir, err)
+	dir, err := unix.Openat2(unix.AT_FDCWD, from("/", attr.Dir), &how)
+	if err != nil {
+		return fault(control.FaultDir, err)
 	}
-	const closed = ^uintptr(0) // the child closes these after it has changed directory
+	defer unix.Close(dir)
+	// The other threads stay where they are.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Fchdir(dir); err != nil {
+		return fault(control.FaultDir, err)
+	}
+	const closed = ^uintptr(0)
 	for len(attr.Files) <= highest {
 		attr.Files = append(attr.Files, closed)
 	}
-	attr.Dir = fspath.OfDescriptor(dir)
-	return dir, nil
+	attr.Dir = "."
+	return nil
 }
 
-// highestDescriptor returns the number of this process's last open file.
-func highestDescriptor() (highest int, err error) {
+// openDescriptors returns the numbers of this process's open files.
+func openDescriptors() (fds []int, err error) {
 	names, err := fspath.Names("/proc/self/fd")
 	for _, name := range names {
 		fd, _ := strconv.Atoi(name)
-		highest = max(highest, fd)
+		fds = append(fds, fd)
 	}
-	return highest, err
+	return fds, err
 }
 
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"

@@ -173,9 +173,7 @@ func (s *supervisor) start(req *control.Request, fds []int) error {
 		return os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
 	if s.files != nil {
-		if req.ID > 1 {
-			s.files.forgetLookups()
-		}
+		s.files.lookups.forget(true)
 		if err := errors.Join(s.files.occupy(), s.files.reopenDevices(fds)); err != nil {
 			return err
 		}
@@ -205,11 +203,9 @@ func (s *supervisor) start(req *control.Request, fds []int) error {
 	var pid int
 	forked := s.spawner.begin(func() (err error) {
 		if s.files != nil {
-			dir, err := hideDescriptors(attr, s.files.highestHeld())
-			if err != nil {
+			if err := hideDescriptors(attr, s.files.highestHeld()); err != nil {
 				return err
 			}
-			defer unix.Close(dir)
 		}
 		pid, err = forkExec(program, req.Argv, attr)
 		return err

@@ -20,7 +20,9 @@ func (s *supervisor) serveTransfer(fd int) {
 	defer control.CloseAll(pipes)
 	socket := os.NewFile(uintptr(fd), "transfer")
 	if err == nil {
-		err = s.refreshFor(filepath.Clean(order.Path))
+		var end func()
+		end, err = s.beginCall(filepath.Clean(order.Path))
+		defer end()
 	}
 	done := make(chan struct{})
 	if err == nil {

@@ -17,7 +17,9 @@ func (s *supervisor) serveTree(fd int) {
 	defer control.CloseAll(pipes)
 	socket := os.NewFile(uintptr(fd), "tree")
 	if err == nil {
-		err = s.refreshFor(scope.Root)
+		var end func()
+		end, err = s.beginCall(scope.Root)
+		defer end()
 	}
 	done := make(chan struct{})
 	if err == nil {

@@ -36,7 +36,7 @@ type Process struct {
 // Start starts a command, and chooses its id and its window. Once it has
 // exited, others that hold its output are listened to for the time drain.
 func (c *Client) Start(ctx context.Context, params wire.StartParams, drain time.Duration) (*Process, error) {
-	s, _, err := c.session(ctx)
+	s, conn, err := c.session(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,11 +51,13 @@ func (c *Client) Start(ctx context.Context, params wire.StartParams, drain time.
 	if err := s.adopt(p); err != nil {
 		return nil, err
 	}
+	// Encoded here, where the stack has grown already.
+	call := send(conn, wire.ProcessStart, params)
 	// The start is settled even if the caller leaves, so that it can be undone.
 	var failure error
 	c.spawn(func() {
 		defer close(p.started)
-		if failure = p.start(ctx, params); failure != nil {
+		if failure = p.start(ctx, call, params); failure != nil {
 			p.fail(failure)
 		}
 	})
@@ -75,15 +77,19 @@ func (c *Client) Start(ctx context.Context, params wire.StartParams, drain time.
 	return nil, err
 }
 
-func (p *Process) start(ctx context.Context, params wire.StartParams) (err error) {
+// start waits for the first call, and makes it again if need be.
+func (p *Process) start(ctx context.Context, call Pending[wire.StartResult], params wire.StartParams) (err error) {
 	s := p.session
 	for try := range maxAttempts {
-		var conn *conn
-		if conn, err = s.connection(ctx); err != nil {
-			return err
+		if try > 0 {
+			conn, err := s.connection(ctx)
+			if err != nil {
+				return err
+			}
+			call = send(conn, wire.ProcessStart, params)
 		}
-		call := send(conn, wire.ProcessStart, params)
-		unwatch := context.AfterFunc(ctx, func() { conn.withdraw(call.request, ctx.Err()) })
+		conn, request := call.conn, call.request
+		unwatch := context.AfterFunc(ctx, func() { conn.withdraw(request, ctx.Err()) })
 		// The end of the session fails the call, and says more than its context would.
 		_, err = call.Wait(context.Background())
 		unwatch()

@@ -2,6 +2,7 @@ package execserver
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -93,7 +94,16 @@ func (p *process) record(lines []byte, stream uint8, data []byte) []byte {
 	return lines
 }
 
+// growStack makes room in one step, while the command runs, for what follows its exit.
+//
+//go:noinline
+func growStack() {
+	var room [12 << 10]byte
+	runtime.KeepAlive(&room)
+}
+
 func (p *process) awaitExit() {
+	growStack()
 	status, notices, err := p.command.Finish()
 	if p.stdin != nil {
 		p.stdin.abandon()

@@ -14,8 +14,11 @@ import (
 // stands, the same work would come to the same result. It is safe for concurrent use.
 type Footprint struct {
 	mu sync.Mutex
-	// names has what is at a path, and contents the version of what one leads to.
-	names, contents map[string]mark
+	// names has what is at a path, and contents the version of what one leads to. kinds
+	// is like names, where only the file's type counts.
+	names, kinds, contents map[string]mark
+	// files stands for both the name and the content of what is no link.
+	files map[string]mark
 	// vetted is set if no mark has been added since the last call of vet.
 	vetted bool
 	fallen bool
@@ -74,6 +77,15 @@ func Lstat(path string, st *unix.Stat_t) error {
 	return err
 }
 
+// lookUp is Lstat for what depends only on the file's type.
+func lookUp(path string, st *unix.Stat_t) error {
+	err := unix.Lstat(path, st)
+	for _, f := range recorders() {
+		f.add(&f.kinds, path, nameMark(st, err))
+	}
+	return err
+}
+
 // DependOn must come before path is read by other means than this package.
 func DependOn(path string) {
 	all := recorders()
@@ -108,6 +120,13 @@ func contentMark(path string) mark {
 	return m
 }
 
+func fileMark(path string) mark {
+	var st unix.Stat_t
+	m := nameMark(&st, unix.Lstat(path, &st))
+	m.changed = st.Ctim.Nano()
+	return m
+}
+
 // settled reports whether any further change would give the file another ctime, which
 // nobody can set.
 func (m mark) settled() bool {
@@ -138,7 +157,7 @@ func (f *Footprint) standing() bool {
 	return !f.fallen
 }
 
-func (f *Footprint) fall() { f.fallen, f.names, f.contents = true, nil, nil }
+func (f *Footprint) fall() { f.fallen, f.names, f.kinds, f.contents, f.files = true, nil, nil, nil, nil }
 
 // Stands reports whether all is certainly as it was. Once it is not, it never is again.
 func (f *Footprint) Stands() bool {
@@ -159,16 +178,23 @@ func (f *Footprint) unchanged() bool {
 			return false
 		}
 	}
-	var st unix.Stat_t
-	for path, was := range f.names {
-		if nameMark(&st, unix.Lstat(path, &st)) != was {
+	for path, was := range f.files {
+		if fileMark(path) != was {
 			return false
+		}
+	}
+	var st unix.Stat_t
+	for _, marks := range [...]map[string]mark{f.names, f.kinds} {
+		for path, was := range marks {
+			if nameMark(&st, unix.Lstat(path, &st)) != was {
+				return false
+			}
 		}
 	}
 	return true
 }
 
-// vet makes sure of the file systems, and lets a directory stand for the names in it.
+// vet makes sure of the file systems, and drops the marks that others stand for.
 func (f *Footprint) vet() bool {
 	honest := map[uint64]bool{}
 	trusted := func(path string, m mark) bool {
@@ -182,18 +208,47 @@ func (f *Footprint) vet() bool {
 			return false
 		}
 	}
+	covered := f.coverByDirs(trusted)
+	// Only now is it certain that each directory's mark goes with these names.
+	if !f.unchanged() {
+		return false
+	}
+	f.mergeFiles()
+	for _, path := range covered {
+		delete(f.kinds, path)
+		if _, has := f.contents[path]; has || f.names[path].err != nil {
+			delete(f.names, path)
+		}
+	}
+	for path := range f.names {
+		delete(f.kinds, path)
+	}
+	f.vetted = true
+	return true
+}
+
+// coverByDirs returns the names that a directory's mark stands for, having added those worth having.
+func (f *Footprint) coverByDirs(trusted func(string, mark) bool) (covered []string) {
 	byDir := map[string][]string{}
-	for path, m := range f.names {
-		// A directory's ctime does not show that a file in it has another mode or owner.
-		if _, has := f.contents[path]; (has || m.err != nil) && path != "/" && filepath.Clean(path) == path {
+	consider := func(path string) {
+		if path != "/" && filepath.Clean(path) == path {
 			byDir[filepath.Dir(path)] = append(byDir[filepath.Dir(path)], path)
 		}
 	}
-	var covered []string
+	for path := range f.kinds {
+		consider(path)
+	}
+	for path, m := range f.names {
+		// A directory's ctime does not show that a file in it has another mode or owner.
+		if _, has := f.contents[path]; has || m.err != nil {
+			consider(path)
+		}
+	}
 	for dir, paths := range byDir {
 		// Too few are not worth falling whenever anything else in there changes.
 		const worthwhile = 4
-		if _, has := f.contents[dir]; !has {
+		_, isContent := f.contents[dir]
+		if _, isFile := f.files[dir]; !isContent && !isFile {
 			m := contentMark(dir)
 			if len(paths) < worthwhile || !m.settled() || !trusted(dir, m) || f.contents == nil {
 				continue
@@ -202,13 +257,20 @@ func (f *Footprint) vet() bool {
 		}
 		covered = append(covered, paths...)
 	}
-	// Only now is it certain that each directory's mark goes with these names.
-	if !f.unchanged() {
-		return false
+	return covered
+}
+
+// mergeFiles leaves one mark for each path that leads to itself.
+func (f *Footprint) mergeFiles() {
+	if f.files == nil {
+		f.files = map[string]mark{}
 	}
-	for _, path := range covered {
-		delete(f.names, path)
+	for path, m := range f.contents {
+		if fileMark(path) == m {
+			f.files[path] = m
+			delete(f.contents, path)
+			delete(f.names, path)
+			delete(f.kinds, path)
+		}
 	}
-	f.vetted = true
-	return true
 }

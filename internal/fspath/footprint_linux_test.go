@@ -5,6 +5,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // looked returns a directory, and the standing footprint of some work in it.
@@ -26,8 +28,9 @@ func looked(t *testing.T) (string, *Footprint) {
 			for _, name := range []string{"seen", "link", "a", "b", "c", "d"} {
 				Exists(dir + "/" + name)
 			}
+			_ = Lstat(dir+"/seen", new(unix.Stat_t))
 		})
-		if f.Stands() && contentMark(dir).settled() && f.contents[dir] == contentMark(dir) {
+		if f.Stands() && contentMark(dir).settled() && f.files[dir] == contentMark(dir) {
 			return dir, f
 		}
 	}
@@ -41,6 +44,10 @@ func TestAFootprintFallsWithWhatWasLookedAt(t *testing.T) {
 		"new":     func(dir string) error { return os.Mkdir(dir+"/a", 0o700) },
 		"gone":    func(dir string) error { return os.Remove(dir + "/seen") },
 		"mode":    func(dir string) error { return os.Chmod(dir+"/seen", 0o400) },
+		"type":    func(dir string) error { return errors.Join(os.Remove(dir+"/link"), os.Mkdir(dir+"/link", 0o700)) },
+		"linked": func(dir string) error {
+			return errors.Join(os.Rename(dir+"/read", dir+"/moved"), os.Symlink("moved", dir+"/read"))
+		},
 		"target":  func(dir string) error { return errors.Join(os.Remove(dir+"/link"), os.Symlink("seen", dir+"/link")) },
 	} {
 		t.Run(name, func(t *testing.T) {

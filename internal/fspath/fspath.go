@@ -121,8 +121,10 @@ func (r *Resolver) step(dir, path string, shared bool, budget *int) Location {
 		return loc
 	}
 	var st unix.Stat_t
-	loc := Location{Path: path, Err: Lstat(path, &st)}
-	if r.Reservable != nil && IsPlaceholder(path, &st) && r.Reservable(path) {
+	loc := Location{Path: path}
+	if r.Reservable == nil || !r.Reservable(path) {
+		loc.Err = lookUp(path, &st)
+	} else if loc.Err = Lstat(path, &st); IsPlaceholder(path, &st) {
 		return Location{Path: path, Err: syscall.ENOENT}
 	}
 	if errors.Is(loc.Err, syscall.EACCES) {
@@ -155,7 +157,7 @@ func (r *Resolver) follow(dir, link string, budget *int) Location {
 // Exists reports whether there is anything at path, be it a dangling link.
 func Exists(path string) bool {
 	var st unix.Stat_t
-	return Lstat(path, &st) == nil
+	return lookUp(path, &st) == nil
 }
 
 // IsPlaceholder reports whether the file at path, which st describes, looks like a
@@ -172,7 +174,7 @@ func IsPlaceholder(path string, st *unix.Stat_t) bool {
 // IsDir reports whether path leads to a directory.
 func IsDir(path string) bool {
 	var st unix.Stat_t
-	err := Lstat(path, &st)
+	err := lookUp(path, &st)
 	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 		DependOn(path)
 		err = unix.Stat(path, &st)

@@ -30,10 +30,10 @@ type Watch struct {
 	path     string
 	told     map[string]bool
 
-	// footprint, unless nil, gets all that the baseline and the checks read. clean is
-	// set once a check has found nothing, which holds for as long as that stands.
-	footprint *fspath.Footprint
-	clean     bool
+	// footprint, unless nil, gets all that the baseline and the checks read, as does the wider
+	// one of the policy. clean is set once a check has found nothing, which holds while footprint stands.
+	footprint, wider *fspath.Footprint
+	clean            bool
 }
 
 const (
@@ -65,8 +65,10 @@ func Begin(s *Survey, v *view.View, sealing bool, footprint *fspath.Footprint) (
 		defer state.Unlock(turn)
 		earlier = earliestSnapshots(dir)
 	}
-	w.footprint = footprint
-	footprint.Record(func() { w.baseline = newBaseline(s, v, sealing) })
+	if w.wider = footprint; footprint != nil {
+		w.footprint = new(fspath.Footprint)
+	}
+	w.recording(func() { w.baseline = newBaseline(s, v, sealing) })
 	for i, item := range w.baseline.Items {
 		if first, ok := earlier[item.Path]; ok {
 			w.baseline.Items[i] = first
@@ -85,6 +87,8 @@ func Begin(s *Survey, v *view.View, sealing bool, footprint *fspath.Footprint) (
 	}
 	return w, nil
 }
+
+func (w *Watch) recording(work func()) { w.wider.Record(func() { w.footprint.Record(work) }) }
 
 func awaitTurn(path string) (*os.File, error) {
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
@@ -175,12 +179,12 @@ func (w *Watch) check(wrote, late bool) []string {
 		c.until = 0 // the init was killed too, so any change could be the user's
 	}
 	certain := true
-	if !w.clean || !w.footprint.Stands() {
-		w.footprint.Record(func() {
+	if stands := w.footprint.Stands(); !w.clean || !stands {
+		w.recording(func() {
 			c.compareItems()
 			certain = c.inspectKnown()
 		})
-		w.clean = certain && len(c.notices) == 0 && len(w.told) == 0
+		w.clean = stands && certain && len(c.notices) == 0 && len(w.told) == 0
 	}
 	c.searchRepositories(wrote, certain)
 	return c.notices
@@ -196,7 +200,7 @@ func (w *Watch) Rest() bool {
 	return true
 }
 
-// Resume stands in for Begin, if the footprint has just been found to stand.
+// Resume stands in for Begin, if the policy's footprint has just been found to stand.
 func (w *Watch) Resume() error {
 	clear(w.told)
 	return unix.Utimes(w.path, nil)

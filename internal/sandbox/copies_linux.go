@@ -1,8 +1,6 @@
 package sandbox
 
 import (
-	"io"
-	"os"
 	"slices"
 	"strconv"
 
@@ -65,15 +63,12 @@ func (s *Sandbox) readCopy(name string) string {
 	if err != nil {
 		return ""
 	}
+	defer unix.Close(fd)
 	var st unix.Stat_t
 	if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
-		_ = unix.Close(fd)
 		return ""
 	}
-	// Blocking again, or os would start its poller.
-	_ = unix.SetNonblock(fd, false)
-	f := os.NewFile(uintptr(fd), name)
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxCopy))
-	return string(data)
+	data := make([]byte, min(st.Size, maxCopy))
+	n, _ := unix.Read(fd, data) // from memory, so all at once
+	return string(data[:max(n, 0)])
 }

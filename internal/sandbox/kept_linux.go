@@ -92,7 +92,8 @@ func (s *Sandbox) Refresh(v *view.View, copies []Copy) bool {
 	if change == fatal || s.Ended() || !k.roots.stand() {
 		return false
 	}
-	same := v.Equal(k.asked) && k.pins.stand() && k.covered.stand() && slices.EqualFunc(copies, k.blueprint.options.Copies, Copy.equal)
+	// A view is kept only while the files that it names stay what they were.
+	same := (v == k.asked || v.Equal(k.asked) && k.covered.stand()) && k.pins.stand() && slices.EqualFunc(copies, k.blueprint.options.Copies, Copy.equal)
 	remounted, _ := unix.Poll([]unix.PollFd{{Fd: int32(k.hostMounts), Events: unix.POLLPRI}}, 0)
 	if k.drifted = k.drifted || !same || change != unchanged || remounted != 0; k.drifted && isClosed(s.Idle()) {
 		return false
