@@ -28,7 +28,8 @@ func TestCheckoutKeepsDeniedFilesOut(t *testing.T) {
 	atCheckouts(t, localNamespace, func(s *site) {
 		s.sh("echo " + secret + " >key && git add key && git commit -qm key").ok()
 		s.exec(s.upArgs("dev", "--deny", "key")...).oneLine("denies key", "tracks")
-		s.sh("git rm -q --cached key && git commit -qm untracked").ok()
+		// A graft hides the earlier commits from `git log`, and not from a pack.
+		s.sh("git rm -q --cached key && git commit -qm untracked && git replace --graft HEAD").ok()
 		const pry = "git cat-file --batch-all-objects --batch; git fsck"
 		s.exec(s.upArgs("dev", "--deny", "**/key")...).ok().says("no history")
 		if r := s.in(pry).ok(); leaked(r) {
@@ -36,7 +37,7 @@ func TestCheckoutKeepsDeniedFilesOut(t *testing.T) {
 		}
 		s.in("git commit -q --allow-empty -m more").ok()
 		s.berth("pull", "dev").ok()
-		s.sh("git log --format=%s berth/dev").ok().prints("more\nuntracked\nkey\nfirst")
+		s.sh("git --no-replace-objects log --format=%s berth/dev").ok().prints("more\nuntracked\nkey\nfirst")
 		s.berth("rm", "dev").ok()
 		if s.up(); !leaked(s.in(pry)) {
 			s.Fatal("the control shows nothing")

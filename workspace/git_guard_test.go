@@ -82,3 +82,10 @@ func TestDirectoryIsNotTakenForOrigin(t *testing.T) {
 		t.Fatalf("got %+v", base)
 	}
 }
+
+func TestAReplacedObjectDoesNotPassForOrigins(t *testing.T) {
+	w := parallelWorld(t)
+	w.addOrigin()
+	w.prints(w.repo, "git replace HEAD:name $(echo planted | git hash-object -w --stdin); git show origin/main:name", "planted") // the control
+	w.prints(w.add("topic").Path, "cat name", "repo")
+}

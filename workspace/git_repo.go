@@ -50,7 +50,7 @@ func (g *Git) find(ctx context.Context, dir string) (repository, error) {
 		}
 	}
 	git := hostgit.Git{Dir: dir}
-	gitDir, err := git.Run(ctx, "rev-parse", "--absolute-git-dir")
+	gitDir, err := git.Path(ctx, "--git-dir")
 	if err != nil {
 		return repository{}, err
 	}

@@ -25,9 +25,10 @@ type Machine struct {
 	Notify func(line string)
 }
 
-// unconfigured keeps the machine's own settings, which an agent may have written, from git.
+// unconfigured keeps the machine's own settings, which an agent may have written, from git. The home
+// directory has a list of ignored files and of attributes too, and git before 2.32 has no GIT_CONFIG_GLOBAL.
 var unconfigured = []string{
-	"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ATTR_NOSYSTEM=1",
+	"HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ATTR_NOSYSTEM=1",
 	"GIT_NO_REPLACE_OBJECTS=1", "GIT_DEFAULT_REF_FORMAT=files", "LC_ALL=C",
 }
 

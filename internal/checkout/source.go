@@ -17,7 +17,7 @@ import (
 
 // Top returns the top of the work tree around dir.
 func Top(ctx context.Context, dir string) (string, error) {
-	top, err := hostgit.Git{Dir: dir}.Run(ctx, "rev-parse", "--show-toplevel")
+	top, err := hostgit.Git{Dir: dir}.Path(ctx, "--show-toplevel")
 	if err != nil {
 		return "", fmt.Errorf("a checkout needs a repository at %s: %w", dir, err)
 	}
@@ -101,7 +101,7 @@ func (s *Source) add(ctx context.Context, dir, commit string) (err error) {
 	if dir != "" {
 		r.git.Env = offline
 	}
-	if r.GitDir, err = r.git.Run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir"); err != nil {
+	if r.GitDir, err = r.git.Path(ctx, "--git-common-dir"); err != nil {
 		return err
 	}
 	listing, err := r.git.Run(ctx, "ls-tree", "-r", "-z", commit)
@@ -160,7 +160,7 @@ func (s *Source) chooseHistory(ctx context.Context, r *sourceRepo) error {
 	}
 	if s.denied != nil {
 		// Every path was once added, in a commit or in a merge.
-		names, err := r.git.Run(ctx, "log", "--root", "-m", "-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--no-relative", "--diff-filter=A", r.Base, "--")
+		names, err := r.git.Run(ctx, "log", "--root", "--diff-merges=separate", "-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--no-relative", "--diff-filter=A", r.Base, "--")
 		if err != nil {
 			return err
 		}

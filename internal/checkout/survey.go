@@ -169,25 +169,40 @@ func (f *finding) findNews(ctx context.Context) {
 		n, err := strconv.Atoi(sh.git(ctx, append([]string{"rev-list", "--count", head, "--not"}, old...)...))
 		f.ahead, sh.err, old = n, cmp.Or(sh.err, err), append(old, head)
 	}
-	args := []string{"for-each-ref", "--format=%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end) %(refname:lstrip=2)"}
-	for _, commit := range old {
-		args = append(args, "--no-merged="+commit)
-	}
-	listed := strings.Fields(sh.git(ctx, append(args, "refs/heads", "refs/tags")...))
+	listed := f.unmerged(ctx, old)
 	if len(f.present(ctx, "refs/stash")) > 0 {
 		for i, commit := range strings.Fields(sh.git(ctx, "rev-list", "--walk-reflogs", "refs/stash")) {
-			listed = append(listed, commit, "stash-"+strconv.Itoa(i))
+			listed = append(listed, tip{"stash-" + strconv.Itoa(i), commit})
 		}
 	}
-	for ; len(listed) >= 2 && sh.err == nil; listed = listed[2:] {
-		if commit := sh.name(listed[0]); !slices.Contains(old, commit) {
-			f.tips, old = append(f.tips, tip{listed[1][:min(len(listed[1]), 60)], commit}), append(old, commit)
+	for ; len(listed) > 0 && sh.err == nil; listed = listed[1:] {
+		if name, commit := listed[0].name, sh.name(listed[0].commit); !slices.Contains(old, commit) {
+			f.tips, old = append(f.tips, tip{name[:min(len(name), 60)], commit}), append(old, commit)
 		}
 		if len(f.tips) > maxTips {
 			sh.err = fmt.Errorf("the checkout has new commits on over %d branches, tags and stashes; delete some", maxTips)
 		}
 	}
 	f.findLoose(ctx, old)
+}
+
+// unmerged returns the branches and tags that old does not lead to.
+func (f *finding) unmerged(ctx context.Context, old []string) (tips []tip) {
+	// Before git 2.45, for-each-ref itself takes only one layer off a tag of a tag.
+	args := []string{"for-each-ref", "--format=%(objectname)^{commit} %(refname:lstrip=2)"}
+	for _, commit := range old {
+		args = append(args, "--no-merged="+commit)
+	}
+	refs := f.sh.git(ctx, append(args, "refs/heads", "refs/tags")...)
+	if refs == "" {
+		return nil
+	}
+	// A ref's name can have any space but ASCII's.
+	for line := range strings.SplitSeq(f.sh.feed(ctx, refs+"\n", "cat-file", "--batch-check=%(objectname) %(rest)"), "\n") {
+		commit, name, _ := strings.Cut(line, " ")
+		tips = append(tips, tip{name, commit})
+	}
+	return tips
 }
 
 // findLoose adds a tip for each line of loose commits that old does not lead to. Those

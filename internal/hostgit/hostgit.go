@@ -45,8 +45,12 @@ func (e *Error) Error() string { return e.Message }
 
 // locating are the variables that would lead git to another repository or other paths, as under a hook.
 var locating = strings.Fields(`GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES
-	GIT_NAMESPACE GIT_PREFIX GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
+	GIT_IMPLICIT_WORK_TREE GIT_NAMESPACE GIT_PREFIX GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
 	GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS`)
+
+// always keeps prompts away, and messages in English, since some are read. Replacements are off: an
+// agent can write refs/replace, and with those git would show berth other objects than it packs or fetched.
+var always = []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LANGUAGE=C", "GIT_NO_REPLACE_OBJECTS=1"}
 
 // limit bounds a command whose context does not.
 const limit = 30 * time.Minute
@@ -59,7 +63,7 @@ func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(locating, name)
-	}), []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0"}, g.Env)
+	}), always, g.Env)
 	var stderr ends
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, stdout, &stderr, 2*time.Second
 	if g.Stderr != nil {
@@ -97,6 +101,17 @@ func (g Git) Lookup(ctx context.Context, args ...string) (string, error) {
 		return "", nil
 	}
 	return out, err
+}
+
+// Path returns the absolute path that an option of rev-parse names, such as "--git-dir".
+// It refuses a git that is too old for this package.
+func (g Git) Path(ctx context.Context, option string) (string, error) {
+	const absolute = "--path-format=absolute"
+	path, err := g.Run(ctx, "rev-parse", absolute, option)
+	if strings.HasPrefix(path, absolute) { // it repeats an option that it does not know
+		return "", errors.New("this needs git 2.31 or later on this host")
+	}
+	return path, err
 }
 
 // Commit returns the commit that a revision names, or "" if there is none.

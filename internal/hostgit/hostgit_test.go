@@ -51,6 +51,8 @@ func TestCallersRepositoryIsNotInherited(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	g := newRepo(t, "")
+	t.Setenv("LC_ALL", "C.UTF-8")
+	t.Setenv("LANGUAGE", "de")
 	_, err := g.Run(t.Context(), "cat-file", "-t", "nothing")
 	if refusal, ok := errors.AsType[*Error](err); !ok || *refusal != (Error{128, "Not a valid object name nothing"}) {
 		t.Errorf("got %#v", err)
@@ -62,6 +64,18 @@ func TestErrors(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	if _, err := g.Run(t.Context(), "version"); !errors.Is(err, exec.ErrNotFound) || !strings.Contains(err.Error(), "needs git") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnOldGitIsNamed(t *testing.T) {
+	// As git 2.30 answers.
+	g := newRepo(t, `mkdir old; printf '#!/bin/sh\necho --path-format=absolute; echo .git\n' >old/git; chmod +x old/git`)
+	if path, err := g.Path(t.Context(), "--git-dir"); err != nil || !strings.HasSuffix(path, "/.git") {
+		t.Errorf("got %q, %v", path, err)
+	}
+	t.Setenv("PATH", g.Dir+"/old")
+	if path, err := g.Path(t.Context(), "--git-dir"); err == nil || !strings.Contains(err.Error(), "git 2.31") {
+		t.Errorf("got %q, %v", path, err)
 	}
 }
 

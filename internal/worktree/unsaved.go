@@ -158,6 +158,13 @@ func (t Tree) unsavedCommits(ctx context.Context, git hostgit.Git, given []strin
 	}
 	// A submodule is detached, so `git submodule update` leaves its commits on no ref.
 	log, _ := fspath.ReadFile(t.GitDir+"/logs/HEAD", maxIndex)
+	if t.usesReftable() {
+		shown, err := git.Run(ctx, "log", "--walk-reflogs", "--no-show-signature", "--ignore-missing", "--format=%x09%gs", "HEAD", "--")
+		if err != nil {
+			return "", err
+		}
+		log = []byte(shown)
+	}
 	for _, left := range leftDetached().FindAllSubmatch(log, -1) {
 		revisions.WriteString(string(left[1]) + "\n")
 	}
