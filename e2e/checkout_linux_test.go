@@ -183,14 +183,15 @@ func TestPullFindsWorkThatGitOverlooks(t *testing.T) {
 		s.berth("pull", "dev").ok()
 		s.sh("git show berth/dev:file berth/dev:.gitignore").ok().prints("skipped\n*.log")
 
+		s.sh("mkdir -p ~/.config/git && echo hidden >~/.config/git/ignore").ok()
 		s.in(`git branch "$(printf 'wide\343\200\200space')" $(git commit-tree -m spaced HEAD^{tree}) &&
 			git tag -am 2 outer $(git tag -am 1 inner $(git commit-tree -m tagged HEAD^{tree}) && git rev-parse inner) && git tag -d inner &&
-			mkdir -p ~/.config/git && echo hidden >~/.config/git/ignore && echo hidden >hidden && git check-ignore hidden`).ok()
+			touch hidden && git check-ignore hidden`).ok()
 		s.berth("pull", "dev").ok()
-		s.sh("git show -s --format=%s berth/dev.wide-space berth/dev.outer && git show berth/dev:hidden").ok().prints("spaced\ntagged\nhidden")
+		s.sh("git show -s --format=%s berth/dev.wide-space berth/dev.outer && git ls-tree berth/dev hidden").ok().prints("spaced\ntagged")
 
 		pulled := s.pull().Commit
-		s.in("rm hidden && git update-index --no-skip-worktree file && git checkout -q file").ok()
+		s.in("git update-index --no-skip-worktree file && git checkout -q file").ok()
 		s.berth("pull", "dev").ok().says("no longer has", pulled[:10])
 
 		s.in("mkdir locked && echo work >locked/new && chmod 0 locked").ok()

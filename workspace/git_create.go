@@ -46,7 +46,8 @@ func (s *slot) build(ctx context.Context, from worktree.Source) (warnings []stri
 				return err
 			}
 		}
-		_, err := s.git().Run(steady, "worktree", "add", "--quiet", "--no-checkout", "--", s.path(), s.Branch)
+		// For relative paths git would write the shared configuration, and raise the repository's format.
+		_, err := s.git().Run(steady, "-c", "worktree.useRelativePaths=false", "worktree", "add", "--quiet", "--no-checkout", "--", s.path(), s.Branch)
 		return err
 	})
 	if err != nil {

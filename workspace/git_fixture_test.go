@@ -15,7 +15,7 @@ import (
 )
 
 const userConfig = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\ntemplateDir =\n[core]\nfsync = none\n" +
-	"[maintenance]\nauto = false\n[protocol \"file\"]\nallow = always\n"
+	"[maintenance]\nauto = false\n[protocol \"file\"]\nallow = always\n[worktree]\nuseRelativePaths = true\n"
 
 // TestMain keeps the real user's settings out. A test that needs others sets GIT_CONFIG_GLOBAL.
 func TestMain(m *testing.M) {

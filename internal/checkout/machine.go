@@ -25,12 +25,14 @@ type Machine struct {
 	Notify func(line string)
 }
 
-// unconfigured keeps the machine's own settings, which an agent may have written, from git. The home
-// directory has a list of ignored files and of attributes too, and git before 2.32 has no GIT_CONFIG_GLOBAL.
+// unconfigured keeps the machine's own settings, which an agent may have written, from git.
 var unconfigured = []string{
-	"HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ATTR_NOSYSTEM=1",
+	"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "GIT_ATTR_NOSYSTEM=1",
 	"GIT_NO_REPLACE_OBJECTS=1", "GIT_DEFAULT_REF_FORMAT=files", "LC_ALL=C",
 }
+
+// homeless does the work of GIT_CONFIG_GLOBAL before git 2.32.
+var homeless = []string{"HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null"}
 
 // maxAnswer bounds what a command in the machine prints, unless that is a pack.
 const maxAnswer = 256 << 20
@@ -49,10 +51,11 @@ func (s *shell) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 	if s.err != nil {
 		return
 	}
-	stderr := &clip.Ends{Keep: 500}
-	code, err := s.machine.Execute(ctx, provider.Command{
-		Argv: argv, Dir: s.dir, Env: slices.Concat(unconfigured, s.env), Stdin: stdin, Stdout: stdout, Stderr: stderr,
-	})
+	stderr, env := &clip.Ends{Keep: 500}, slices.Concat(unconfigured, s.env)
+	if argv[0] == "git" {
+		env = append(env, homeless...)
+	}
+	code, err := s.machine.Execute(ctx, provider.Command{Argv: argv, Dir: s.dir, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	switch s.said = oneLine(stderr); {
 	case errors.Is(err, exec.ErrNotFound):
 		s.err = fmt.Errorf("a checkout needs %s in the machine; install it there, or use an image that has it", argv[0])

@@ -2,8 +2,11 @@
 # its configuration or hooks. $1 is the object format. It prints the commits that may have no
 # ref: where a detached HEAD is or was left, and what a rebase or merge has put aside.
 set -e
+ignored=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
+export HOME=/dev/null XDG_CONFIG_HOME=/dev/null
 (unset GIT_WORK_TREE && git init --quiet --bare --template= --object-format="$1" "$GIT_DIR")
 git config core.bare false
+git config core.excludesFile "$ignored"
 if ! [ -e .git ] && ! [ -L .git ]; then
 	exit
 fi
