@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -25,8 +27,8 @@ func TestMCPListsFewBriefTools(t *testing.T) {
 		if got := strings.Join(names, " "); got != "checkpoint computer edit_file exec process read_file run_code search write_file" {
 			f.Error(got)
 		}
-		if size := len(asJSON(listed)); size >= 10_000 {
-			f.Errorf("the list has %d bytes", size)
+		if size := len(asJSON(listed)); size >= 10_000 || listed.CacheScope != "private" {
+			f.Errorf("the list has %d bytes, and is %s", size, listed.CacheScope)
 		}
 
 		c := f.mcp("--tools", "read_file,run_code")
@@ -81,7 +83,10 @@ func TestMCPNamesABadArgumentAndCarriesOn(t *testing.T) {
 		a, err := c.try(f.Context(), &mcp.CallToolParams{Name: "exec", Arguments: []string{"ls"}})
 		f.must(err)
 		a.fails("bad_args", "must be an object")
-		c.call("bash", with{"command": "true"}).fails("unknown_tool", "exec")
+		_, err = c.try(f.Context(), &mcp.CallToolParams{Name: "bash"})
+		if e, ok := errors.AsType[*jsonrpc.Error](err); !ok || e.Code != jsonrpc.CodeInvalidParams || !strings.Contains(e.Message, "exec") || !strings.Contains(string(e.Data), `"unknown_tool"`) {
+			f.Fatalf("an unknown tool gave %v", err)
+		}
 		c.call("exec", with{"command": "true", "cwd": "missing"}).fails("not_found", "cwd: ")
 		c.call("process", with{"action": "wait", "id": 9}).fails("unknown_process", "id: ")
 		c.call("checkpoint", with{"action": "undo", "id": 9}).fails("not_found", "id: ")
@@ -256,7 +261,7 @@ func TestMCPAuditLogHasEveryCallAndNoSecret(t *testing.T) {
 		c.shell("echo $PLAIN " + secret + "-passed " + secret + "-sealed; : -H 'Authorization: Bearer " + secret + "'; exit 3").says(secret)
 		c.call("write_file", with{"path": "key", "content": secret}).ok()
 		c.program(`return await tools.read_file({path: "key"})`).says(secret)
-		c.call("no\x1b[2Jsuch", with{"password": secret})
+		_, _ = c.try(f.Context(), &mcp.CallToolParams{Name: "no\x1b[2Jsuch", Arguments: with{"password": secret}})
 		go c.try(f.Context(), &mcp.CallToolParams{Name: "exec", Arguments: with{"command": lingering}}) //nolint:errcheck // it is cut off
 		f.awaitLingering()
 		c.signal(syscall.SIGKILL)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth-sh/berth/internal/tools"
@@ -37,6 +38,8 @@ func newServer(ctx context.Context, set *tools.Set, instructions string) *server
 	s.open, s.cancel = context.WithCancel(ctx)
 	protocol := mcp.NewServer(&mcp.Implementation{Name: "berth", Version: version.Current().Version}, &mcp.ServerOptions{
 		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
+		// The list and the instructions name the user's servers and project.
+		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})
 	s.protocol = protocol
 	s.updateList()
@@ -128,6 +131,9 @@ func (s *server) call(ctx context.Context, request *mcp.CallToolRequest) (*mcp.C
 	s.updateList()
 	if stopReporting(); reply.Failure != nil && errors.Is(reply.Failure.Cause, tools.ErrAsked) {
 		return asker.pending, nil
+	}
+	if !s.set.Has(request.Params.Name) {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: reply.Text, Data: reply.Data}
 	}
 	result := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: reply.Text}}, StructuredContent: reply.Data, IsError: reply.Failure != nil}
 	for _, image := range reply.Images {

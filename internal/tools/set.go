@@ -84,10 +84,13 @@ func (s *Set) Listed() []*Tool {
 	return slices.DeleteFunc(slices.Clone(s.Tools), func(t *Tool) bool { return t.Desktop })
 }
 
+// Has reports whether there is such a tool, even if it may not be called.
+func (s *Set) Has(name string) bool { return find(s.all, name) != nil }
+
 func (s *Set) granted(name string) (*Tool, error) {
 	if t := find(s.Tools, name); t != nil {
 		return t, nil
-	} else if find(s.all, name) != nil {
+	} else if s.Has(name) {
 		return nil, provider.Errorf(codeNotGranted, "the user has not enabled %s; the tools are %s", name, names(s.Listed()))
 	}
 	return nil, provider.Errorf(codeUnknownTool, "there is no tool %.80q; the tools are %s", name, names(s.Listed()))
