@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -15,6 +16,10 @@ func (s *Server) overHTTP() mcp.Transport {
 	}
 	return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: client}
 }
+
+// refusedKey is for a call's flag that the server has ended its session, and so has not begun it.
+// The library's own error is the same for a call that was cut off.
+type refusedKey struct{}
 
 // withHeaders sends a server's headers, and refuses to be led to another server.
 type withHeaders struct{ server Config }
@@ -30,5 +35,10 @@ func (w withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
 	for name, value := range w.server.Headers {
 		r.Header.Set(name, value)
 	}
-	return http.DefaultTransport.RoundTrip(r)
+	response, err := http.DefaultTransport.RoundTrip(r)
+	if refused, ok := r.Context().Value(refusedKey{}).(*atomic.Bool); ok && err == nil &&
+		r.Method == http.MethodPost && r.Header.Get("Mcp-Session-Id") != "" && response.StatusCode == http.StatusNotFound {
+		refused.Store(true)
+	}
+	return response, err
 }

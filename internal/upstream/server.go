@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -64,6 +65,8 @@ type connection struct {
 	tools []Tool
 	stale chan struct{}
 	ended chan struct{}
+	// expired is set once the server no longer knows the session.
+	expired atomic.Bool
 }
 
 // Tools returns the server's tools.
@@ -79,6 +82,10 @@ func (s *Server) connect(ctx context.Context) (c *connection, _ []Tool, err erro
 		return nil, nil, context.Cause(ctx)
 	}
 	defer func() { s.current <- c }()
+	if c != nil && c.expired.Load() {
+		go c.close() // it waits for other calls
+		c = nil
+	}
 	if c != nil {
 		select {
 		case <-c.ended:
@@ -182,21 +189,13 @@ func schemaOf[V any](decoded V) (schema *jsonschema.Schema) {
 // Call returns the tool's structured result or, if it has none, its text. One with more than
 // text gives its list of content. A tool's own error is a [ToolError].
 func (s *Server) Call(ctx context.Context, tool string, arguments json.RawMessage) (json.RawMessage, error) {
-	c, _, err := s.connect(ctx)
+	params := &mcp.CallToolParams{Name: tool, Arguments: arguments}
+	result, err := s.call(ctx, params)
+	if errors.Is(err, errExpired) {
+		result, err = s.call(ctx, params)
+	}
 	if err != nil {
 		return nil, err
-	}
-	result, err := until(ctx, func(ctx context.Context) (*mcp.CallToolResult, error) {
-		return c.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
-	})
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if err != nil && c.hasEnded(err) {
-		err = fmt.Errorf("the server %s ended during the call, whose outcome is unknown: %w", s.Name, c.explain(err))
-	}
-	if err != nil {
-		return nil, errors.New(s.withoutSecrets(err.Error()))
 	}
 	text, onlyText := textOf(result.Content)
 	switch {
@@ -208,6 +207,31 @@ func (s *Server) Call(ctx context.Context, tool string, arguments json.RawMessag
 		return json.Marshal(text)
 	}
 	return json.Marshal(result.Content)
+}
+
+var errExpired = errors.New("the server has ended the session, and did not begin the call")
+
+func (s *Server) call(ctx context.Context, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
+	c, _, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var refused atomic.Bool
+	result, err := until(context.WithValue(ctx, refusedKey{}, &refused), func(ctx context.Context) (*mcp.CallToolResult, error) {
+		return c.session.CallTool(ctx, params)
+	})
+	switch {
+	case err == nil:
+		return result, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case refused.Load():
+		c.expired.Store(true)
+		return nil, errExpired
+	case c.hasEnded(err):
+		err = fmt.Errorf("the server %s ended during the call, whose outcome is unknown: %w", s.Name, c.explain(err))
+	}
+	return nil, errors.New(s.withoutSecrets(err.Error()))
 }
 
 // withoutSecrets is for an error that may repeat the server's URL or last words to the agent.
