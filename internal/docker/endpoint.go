@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -43,7 +44,7 @@ func findEngine(sockets []string) (address string, extra map[string]string, err 
 	}
 	if address := os.Getenv("DOCKER_HOST"); address != "" {
 		certs := os.Getenv("DOCKER_CERT_PATH")
-		if !strings.HasPrefix(address, "tcp://") || certs == "" && os.Getenv("DOCKER_TLS_VERIFY") == "" {
+		if address = completed(address); !strings.HasPrefix(address, "tcp://") || certs+os.Getenv("DOCKER_TLS_VERIFY")+os.Getenv("DOCKER_TLS") == "" {
 			return address, nil, nil
 		}
 		certs, err = filepath.Abs(cmp.Or(certs, dir))
@@ -64,6 +65,19 @@ func findEngine(sockets []string) (address string, extra map[string]string, err 
 		}
 	}
 	return "unix://" + sockets[0], nil, nil
+}
+
+// completed adds what the docker command lets DOCKER_HOST leave out of tcp://HOST:PORT.
+func completed(address string) string {
+	if !strings.Contains(address, "/") {
+		address = "tcp://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "tcp" {
+		return address
+	}
+	u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), "2375"))
+	return u.String()
 }
 
 func readContext(dir, name string) (address string, extra map[string]string, err error) {

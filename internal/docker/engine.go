@@ -129,7 +129,11 @@ func (e *engine) unreachable(err error) error {
 	if e.tunnel != nil && e.tunnel.said.String() != "" {
 		why.error = errors.New(e.tunnel.said.String())
 	}
-	return provider.Errorf(provider.Unavailable, "the container engine at %s does not answer (%w); start Docker or Podman, or set DOCKER_HOST", e.address, why)
+	advice := "start Docker or Podman"
+	if strings.HasPrefix(why.Error(), "permission denied") { // the client keeps only the words
+		advice = "join the group that owns its socket"
+	}
+	return provider.Errorf(provider.Unavailable, "the container engine at %s does not answer (%w); %s, or set DOCKER_HOST", e.address, why, advice)
 }
 
 // failed explains the failure of a request. err may be nil.

@@ -169,6 +169,19 @@ func TestRefusalsLeaveNothingBehind(t *testing.T) {
 	})
 }
 
+func TestANameIsNotTakenForTheStartOfAnID(t *testing.T) {
+	r := onDocker(t)
+	id := r.docker("create", testhost.EmptyImage, "none")
+	defer r.docker("rm", id)
+	r.spec.Settings = provider.Settings{Engine: r.engine.Host, Container: id[:8]}
+	if found := r.docker("inspect", "-f", "{{.Id}}", id[:8]); found != id {
+		t.Fatalf("the control finds %s", found)
+	}
+	r.wantNothingMade(provider.Gone, "there is no container")
+	r.spec.Settings.Container = id[:12]
+	r.wantNothingMade("", "is not running")
+}
+
 func TestPodmanGetsNoPathThatItWouldReadAsOptions(t *testing.T) {
 	r := on(t, testhost.Podman)
 	r.write("a,ro=false,b.key", "")

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"path"
+	"strings"
+	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
@@ -49,7 +51,7 @@ func openForeign(ctx context.Context, ref provider.Ref) (*engine, container.Insp
 	}
 	result, err := e.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
 	switch c := result.Container; {
-	case isAbsent(err, "container"):
+	case isAbsent(err, "container"), err == nil && !isCalled(c, name):
 		err = provider.Errorf(provider.Gone, "there is no container %s", name)
 	case err != nil:
 		err = e.failed("inspecting "+name, err)
@@ -62,6 +64,12 @@ func openForeign(ctx context.Context, ref provider.Ref) (*engine, container.Insp
 	}
 	e.close()
 	return nil, container.InspectResponse{}, err
+}
+
+// isCalled is needed since an engine that has no container "db" answers with one whose ID begins so.
+func isCalled(c container.InspectResponse, name string) bool {
+	const shortID = 12
+	return strings.TrimPrefix(c.Name, "/") == name || len(name) >= shortID && strings.HasPrefix(c.ID, name)
 }
 
 const errNotRunning provider.Code = "container_not_running"
@@ -110,9 +118,18 @@ func execInForeign(ctx context.Context, ref provider.Ref, argv []string, stdin i
 		if _, err := stdcopy.StdCopy(stdout, stderr, attached.Reader); err != nil {
 			return 0, err
 		}
-		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-		defer cancel()
-		ended, err := e.ExecInspect(ctx, id, client.ExecInspectOptions{})
-		return ended.ExitCode, e.failed("asking how sh ended", err)
+		return e.exitCode(ctx, id)
 	}, nil
+}
+
+// exitCode is for an exec whose stream has ended. While it runs on, the engine has no code, which the client gives as 0.
+func (e *engine) exitCode(ctx context.Context, id string) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for limit := time.Now().Add(exitTimeout); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
+		if ended, err := e.ExecInspect(ctx, id, client.ExecInspectOptions{}); err != nil || !ended.Running {
+			return ended.ExitCode, e.failed("asking how sh ended", err)
+		}
+	}
+	return 0, provider.Errorf(provider.Unavailable, "the engine at %s ended the connection to the container", e.address)
 }

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		// No test may fall back on an engine of this machine.
 		err = errors.Join(os.Setenv("HOME", home), os.Setenv("BERTH_HOME", home+"/berth"), os.Setenv("DOCKER_HOST", "unix://"+home+"/none"))
-		for name := range strings.FieldsSeq("DOCKER_CONFIG DOCKER_CONTEXT DOCKER_CERT_PATH DOCKER_TLS_VERIFY XDG_CONFIG_HOME BERTH_BASE_IMAGE") {
+		for name := range strings.FieldsSeq("DOCKER_CONFIG DOCKER_CONTEXT DOCKER_CERT_PATH DOCKER_TLS DOCKER_TLS_VERIFY XDG_CONFIG_HOME BERTH_BASE_IMAGE") {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}

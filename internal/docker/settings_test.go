@@ -47,9 +47,13 @@ func TestEngineIsTheOneThatDockerWouldUse(t *testing.T) {
 		{"DOCKER_CONTEXT=lax DOCKER_HOST=tcp://a:1", "tcp://a:1", nil},
 		{"DOCKER_HOST=tcp://a:1 DOCKER_TLS_VERIFY=1", "tcp://a:1", map[string]string{tlsDir: dir}},
 		{"DOCKER_HOST=tcp://a:1 DOCKER_CERT_PATH=/certs", "tcp://a:1", map[string]string{tlsDir: "/certs"}},
+		{"DOCKER_HOST=tcp://a:1 DOCKER_TLS=1", "tcp://a:1", map[string]string{tlsDir: dir}},
+		{"DOCKER_HOST=tcp://a", "tcp://a:2375", nil},
+		{"DOCKER_HOST=tcp://[::1]/path", "tcp://[::1]:2375/path", nil},
+		{"DOCKER_HOST=:1", "tcp://localhost:1", nil},
 		{"DOCKER_HOST=unix:///a DOCKER_TLS_VERIFY=1", "unix:///a", nil},
 	} {
-		for entry := range strings.FieldsSeq("DOCKER_HOST= DOCKER_CONTEXT= DOCKER_TLS_VERIFY= DOCKER_CERT_PATH= " + c.env) {
+		for entry := range strings.FieldsSeq("DOCKER_HOST= DOCKER_CONTEXT= DOCKER_TLS= DOCKER_TLS_VERIFY= DOCKER_CERT_PATH= " + c.env) {
 			name, value, _ := strings.Cut(entry, "=")
 			t.Setenv(name, value)
 		}

@@ -64,7 +64,8 @@ func (t *sshTunnel) dial(context.Context, string, string) (net.Conn, error) {
 		defer far.Close() // only now, so that whoever sees the end finds the reason
 		_ = cmd.Wait()
 	}()
-	return &sshConn{Conn: conn, close: sync.OnceValue(func() error {
+	socket, _ := conn.(*net.UnixConn) // as socketPair made it
+	return &sshConn{UnixConn: socket, close: sync.OnceValue(func() error {
 		_ = cmd.Process.Kill()
 		<-ended
 		return conn.Close()
@@ -83,8 +84,9 @@ func socketPair() (a, b *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "ssh"), os.NewFile(uintptr(fds[1]), "ssh"), nil
 }
 
+// sshConn has CloseWrite, without which the client would silently leave the input of an exec open.
 type sshConn struct {
-	net.Conn
+	*net.UnixConn
 	close func() error
 }
 
