@@ -150,6 +150,9 @@ func TestInitRoleIsEnteredEarly(t *testing.T) {
 		if !found || !strings.Contains(trace, "init github.com/spf13/cobra @") {
 			f.Fatal(trace)
 		}
+		if before, _, _ := strings.Cut(trace, "berth/internal/headstart/first @"); strings.Contains(before, "init unicode @") {
+			f.Errorf("the init is started only after these:\n%s", before)
+		}
 		for _, heavy := range []string{"net", "net/http", "crypto/tls", "text/template", "regexp", "github.com/spf13/cobra"} {
 			if strings.Contains(before, "init "+heavy+" @") {
 				f.Errorf("%s is initialised before the init role is entered", heavy)

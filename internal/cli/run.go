@@ -15,7 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth/internal/fspath"
-	"github.com/berth-sh/berth/internal/headstart"
+	_ "github.com/berth-sh/berth/internal/headstart" // starts the init
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/terminal"
@@ -42,6 +43,7 @@ timed out, 125 berth failed, 126 not executable, 127 not found, 128+n killed by 
   berth run -- bash`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
+			defer initproc.Discard()
 			if cmd.Flags().Changed("agent") {
 				p, err := currentProject()
 				if err == nil {
@@ -55,7 +57,6 @@ timed out, 125 berth failed, 126 not executable, 127 not found, 128+n killed by 
 			}
 			if checkpoint {
 				if err := saveBeforeRun(cmd.Context(), &request, strings.TrimSpace(agent+" "+strings.Join(argv, " "))); err != nil {
-					headstart.Init.Discard()
 					return err
 				}
 			}
@@ -84,16 +85,15 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func run(ctx context.Context, request project.Request, argv []string, timeout time.Duration) error {
-	request.Prestarted = headstart.Init
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 	j := &job{relay: terminal.New(stdio), timeout: timeout, signals: make(chan os.Signal, 16)}
-	request.Terminal, request.Meanwhile = j.relay != nil, j.listen
+	request.Eager, request.Terminal, request.Meanwhile = true, j.relay != nil, j.listen
 	var session *project.Session
 	p, err := currentProject()
 	if err == nil {
 		session, err = p.Open(ctx, request)
 	}
-	if request.Prestarted.Discard(); err != nil {
+	if err != nil {
 		return err
 	}
 	if partial := session.Report().Partial(); partial != "" {

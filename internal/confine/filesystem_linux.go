@@ -125,7 +125,7 @@ func (fs *fileSystem) assemble() (err error) {
 	}
 	control.CloseAll(mounts)
 	open, err := openDescriptors()
-	fs.highest = slices.Max(append(open, controlFD))
+	fs.highest = slices.Max(append(open, 0))
 	return err
 }
 

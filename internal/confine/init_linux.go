@@ -12,20 +12,16 @@ import (
 
 	"github.com/berth-sh/berth/internal/broker"
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
 	"github.com/berth-sh/berth/internal/privilege"
 )
 
-const controlFD = 3
-
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == control.InitName {
-		if os.Getenv(control.RebindVariable) != "" && os.Unsetenv(control.RebindVariable) == nil {
-			rebind()
-		}
+	if initproc.IsInit() {
 		// Not os.Exit, whose hooks belong to the program that embeds berth.
-		unix.Exit(run(control.NewConn(controlFD)))
+		unix.Exit(run(control.NewConn(initproc.ControlFD)))
 	}
 }
 
@@ -179,10 +175,10 @@ func (s *supervisor) protectSelf() error {
 // dropInherited closes what berth's own parent has leaked, which no command may get.
 // All that this program opens is closed on exec, but for the control socket.
 func dropInherited() error {
-	unix.CloseOnExec(controlFD)
+	unix.CloseOnExec(initproc.ControlFD)
 	open, err := openDescriptors()
 	for _, fd := range open {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > controlFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > initproc.ControlFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}

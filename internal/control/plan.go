@@ -8,13 +8,6 @@ import (
 	"github.com/berth-sh/berth/internal/codec"
 )
 
-// InitName is the argv[0] that makes the binary act as a sandbox's init. The
-// control socket is then descriptor 3.
-const InitName = "berth-init"
-
-// RebindVariable has the init first execute itself from its own mount namespace.
-const RebindVariable = "BERTH_REBIND"
-
 // ShutdownLimit is how long an init waits for killed processes to end.
 const ShutdownLimit = 5 * time.Second
 

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/lineage"
 	"github.com/berth-sh/berth/internal/sockdiag"
@@ -134,7 +134,7 @@ func (own standard) checkEveryone(hidden []int) error {
 		if how != "" {
 			return fmt.Errorf("the client cannot be inspected, and could be process %d, which has %s", pid, how)
 		}
-		if name, _ := os.ReadFile(proc(pid) + "/cmdline"); alive && slices.Contains(hidden, pid) && string(name) != control.InitName+"\x00" {
+		if name, _ := os.ReadFile(proc(pid) + "/cmdline"); alive && slices.Contains(hidden, pid) && string(name) != initproc.Name+"\x00" {
 			plausible = true
 		}
 	}

@@ -29,9 +29,8 @@ type Request struct {
 	Agent  *Agent
 	Secret doors.Lookup
 
-	// Prestarted and Terminal are as in [sandbox.Options].
-	Prestarted *sandbox.Init
-	Terminal   bool
+	// Eager and Terminal are as in [sandbox.Options].
+	Eager, Terminal bool
 
 	// Meanwhile, if set, is called while berth waits for the sandbox, at least once.
 	Meanwhile func()
@@ -70,7 +69,7 @@ func (p *Project) Open(ctx context.Context, r Request) (*Session, error) {
 		return nil, err
 	}
 	s.Sandbox, err = sandbox.Open(ctx, s.Policy, sandbox.Options{
-		Tainted: []string{p.Root}, Prestarted: r.Prestarted, Terminal: r.Terminal, Furnish: s.furnish,
+		Tainted: []string{p.Root}, Eager: r.Eager, Terminal: r.Terminal, Furnish: s.furnish,
 		Exits: s.inlet().Exits(s.Policy.Network == policy.HostNetwork),
 	})
 	if err == nil {

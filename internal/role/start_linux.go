@@ -2,12 +2,10 @@ package role
 
 import (
 	"errors"
-	"fmt"
+	"os"
 	"runtime"
 	"sync/atomic"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Process is a worker that is a child of this process, and dies with it.
@@ -51,7 +49,7 @@ func (r Role) Start() (*Process, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("cannot start the engine: %w", err)
+		return nil, os.NewSyscallError("cannot start the engine", err)
 	}
 	return p, nil
 }
@@ -73,15 +71,15 @@ func (p *Process) forkExec(r Role) error {
 }
 
 // Kill must come before Wait, until which the process keeps its ID.
-func (p *Process) Kill() { _ = unix.Kill(p.pid, unix.SIGKILL) }
+func (p *Process) Kill() { _ = syscall.Kill(p.pid, syscall.SIGKILL) }
 
 // Wait returns how the process ended. It must be called once.
 func (p *Process) Wait() (status syscall.WaitStatus, err error) {
 	defer close(p.reaped)
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
 		_, err = syscall.Wait4(p.pid, &status, 0, nil)
 	}
-	if errors.Is(err, unix.ECHILD) {
+	if errors.Is(err, syscall.ECHILD) {
 		err = nil // the program that embeds berth reaps all its children
 	}
 	return status, err

@@ -2,8 +2,7 @@ package role
 
 import (
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 // Ends are one side of a worker's control channel, stdout and stderr.
@@ -14,16 +13,16 @@ func Streams() (ours, theirs Ends, err error) {
 	for i := range ours {
 		var pair [2]int
 		if i == 0 {
-			pair, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+			pair, err = syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 		} else {
-			err = unix.Pipe2(pair[:], unix.O_CLOEXEC)
+			err = syscall.Pipe2(pair[:], syscall.O_CLOEXEC)
 		}
 		if err != nil {
 			ours.Close()
 			theirs.Close()
 			return Ends{}, Ends{}, os.NewSyscallError("pipe", err)
 		}
-		_, _ = unix.FcntlInt(uintptr(pair[0]), unix.F_SETFL, unix.O_NONBLOCK)
+		_ = syscall.SetNonblock(pair[0], true)
 		ours[i], theirs[i] = os.NewFile(uintptr(pair[0]), "worker"), os.NewFile(uintptr(pair[1]), "host")
 	}
 	return ours, theirs, nil

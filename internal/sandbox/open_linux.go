@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
 	"github.com/berth-sh/berth/internal/view"
@@ -84,14 +85,9 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 	if o.Kept {
 		s.kept = newKept(b)
 	}
-	init := o.Prestarted
-	if init == nil || init.used || init.tier != report.Tier || init.network != p.Network {
-		init = launch(report.Tier, p.Network, o.Kept)
-	}
-	init.used = true
+	init := initproc.Start(initproc.Kind{Namespaces: report.Tier == Namespaces, Offline: p.Network == policy.NoNetwork, Kept: o.Kept})
 	planErr := b.draw(resolve)
-	var launchErr error
-	s.pid, s.conn, launchErr = init.take()
+	launchErr := s.adopt(init)
 	defer func() {
 		control.CloseAll(slices.Concat(b.fds, b.held))
 		if err != nil {
@@ -176,7 +172,7 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 		Terminal:    b.options.Terminal,
 		Kept:        b.options.Kept,
 		Enclosed:    b.options.Enclosed,
-		Eager:       b.options.Prestarted != nil,
+		Eager:       b.options.Eager,
 	}
 	if b.spreadRoot() {
 		b.lacks("new files directly in /")

@@ -22,15 +22,6 @@ func GrantsAroundDenials() bool { return false }
 // Scratch is nothing on this system.
 type Scratch struct{}
 
-// Init is nothing on this system.
-type Init struct{}
-
-// Prestart does nothing on this system.
-func Prestart() *Init { return new(Init) }
-
-// Discard does nothing on this system.
-func (*Init) Discard() {}
-
 // Sandbox has no values on this system.
 type Sandbox struct{ never }
 

@@ -21,6 +21,7 @@ import (
 	"syscall"
 
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/view"
 )
 
@@ -40,7 +41,7 @@ const (
 const LandlockCapVariable = "BERTH_LANDLOCK_VERSION"
 
 // Self names this program in a sandbox.
-const Self = "/proc/self/exe"
+const Self = initproc.Self
 
 // Options are what a sandbox needs beside its policy.
 type Options struct {
@@ -68,9 +69,8 @@ type Options struct {
 	// Copies are like a Furnishing's, but come first, and Refresh can replace them.
 	Copies []Copy
 
-	// Prestarted, if set, is used if it suits the policy. The caller is then taken
-	// to be in a hurry, and may learn of a failed mount only from Start.
-	Prestarted *Init
+	// Eager says that the caller is in a hurry, and may learn of a failed mount only from Start.
+	Eager bool
 
 	// Terminal gives the sandbox a terminal, for one Command that is a job.
 	Terminal bool

@@ -8,9 +8,9 @@ import (
 
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fileop"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
-	"github.com/berth-sh/berth/policy"
 )
 
 // OpenUnconfined returns a Sandbox that restricts nothing. It still knows all
@@ -65,7 +65,7 @@ func openUnconfined(ctx context.Context, plan control.Plan, report Report) (_ *S
 		defer unix.Close(rules.FD)
 		fds = []int{rules.FD}
 	}
-	if s.pid, s.conn, err = launch(s.report.Tier, policy.HostNetwork, false).take(); err != nil {
+	if err := s.adopt(initproc.Start(initproc.Kind{})); err != nil {
 		return nil, err
 	}
 	plan.Unconfined, plan.HostNetwork, plan.Tag, plan.TagResource = true, true, s.lineage.Tag, s.lineage.Resource
