@@ -107,13 +107,19 @@ func TestOversizeFilesAreRefusedCheaply(t *testing.T) {
 
 func TestLongListsCostNoMoreThanTheirLength(t *testing.T) {
 	dir := t.TempDir()
+	list := func(format string, size int) []string { return strings.Fields(numbered(format+" ", size)) }
 	cost.Linear(t, 50, func(size int) func() {
-		list := func(format string) []string { return strings.Fields(numbered(format+" ", size)) }
-		l := Layer{Settings: Settings{Read: list("r%d"), Deny: list("d%d")}, Dir: dir, Optional: slices.Concat(list("r%d"), list("d%d"))}
-		l.AllowHosts = list("h%d.test")
+		l := Layer{Settings: Settings{Read: list("r%d", size), Deny: list("d%d", size)}, Dir: dir}
 		return func() {
-			inForce, _ := Trust{Project: l}.compare(accepted{})
-			if c, err := Merge(l, inForce); err != nil || len(c.Doors.AllowHosts) != size || len(inForce.Read) != size {
+			if inForce, _ := (Trust{Project: l}).compare(accepted{}); len(inForce.Read) != size {
+				t.Fatalf("got %+v", inForce)
+			}
+		}
+	})
+	cost.Linear(t, 100, func(size int) func() {
+		l := Layer{Settings: Settings{Doors: Doors{AllowHosts: list("h%d.test", size)}}}
+		return func() {
+			if c, err := Merge(l, l); err != nil || len(c.Doors.AllowHosts) != size {
 				t.Fatalf("got %+v and %v", c, err)
 			}
 		}
