@@ -192,10 +192,14 @@ func TestCachesLastAndBelongToOneProject(t *testing.T) {
 			// Two at once must not share an overlay.
 			first := f.start(berthRun("mkdir -p "+cache+"/tool && echo kept >"+cache+"/tool/host && echo ready && read _", nil)...)
 			first.awaitReady()
-			f.run("echo x >" + cache + "/second").ok()
+			f.run("cd " + cache + " && cat tool/host && mkdir tool/module && echo second >tool/module/file && chmod -R a-w tool/module").ok().prints("kept")
+			f.run("cd " + cache + " && echo changed >tool/host").ok()
 			first.proceed()
 			first.wait().ok()
-			f.run("cat " + cache + "/tool/host").ok().prints("kept")
+			f.run("cd " + cache + " && cat tool/host tool/module/file && echo kept >tool/host").ok().prints("changed\nsecond")
+			if slots, _ := filepath.Glob(f.home + "/.local/state/berth/projects/*/overlays/*"); len(slots) > 1 {
+				f.Errorf("what the second left is not taken over: %q", slots)
+			}
 			if r := f.sh("cd ../outside && berth run -- sh -c " + quote("cat "+cache+"/tool/host")); strings.Contains(r.out, "kept") {
 				f.Fatalf("another project sees the cache: %v", r)
 			}

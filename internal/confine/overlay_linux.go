@@ -18,20 +18,22 @@ import (
 //
 // Mounting an overlay takes a dozen writes to the disk, so the steps with one
 // base share one, and each shows only its own part. The kernel refuses a base
-// with mounts below it; then each part gets an overlay of its own.
+// with mounts or other layers below it; then each part gets an overlay of its own.
 func (fs *fileSystem) overlay(i int) (int, error) {
 	m := fs.plan.Mounts[i]
 	part := "." + m.Path[len(m.Base):]
 	shared, tried := fs.overlays[m.Base]
 	if !tried {
 		var err error
-		if shared, err = fs.shareOverlay(m, "base."+strconv.Itoa(i)); err != nil {
+		if len(m.Below) > 0 && fspath.Within(m.Name, m.Base) {
+			shared = -1
+		} else if shared, err = fs.shareOverlay(m, "base."+strconv.Itoa(i)); err != nil {
 			shared = -1
 		}
 		fs.overlays[m.Base] = shared
 	}
 	if shared < 0 {
-		return fs.mountOverlay(m.Path, m.Name, part, "hidden."+strconv.Itoa(i))
+		return fs.mountOverlay(m, m.Path, part, "hidden."+strconv.Itoa(i))
 	}
 	source, err := landlock.Pin(shared, part)
 	if err != nil {
@@ -42,7 +44,7 @@ func (fs *fileSystem) overlay(i int) (int, error) {
 }
 
 func (fs *fileSystem) shareOverlay(m control.Mount, stageName string) (int, error) {
-	mount, err := fs.mountOverlay(m.Base, m.Name, ".", stageName+".hidden")
+	mount, err := fs.mountOverlay(m, m.Base, ".", stageName+".hidden")
 	if err != nil {
 		return -1, err
 	}
@@ -50,9 +52,10 @@ func (fs *fileSystem) shareOverlay(m control.Mount, stageName string) (int, erro
 }
 
 // mountOverlay returns an overlay on the host's directory lower, which keeps its
-// changes in the given part of store. A layer of whiteouts between the two
+// changes in the given part of m's store. A layer of whiteouts between the two
 // leaves out the hidden files, even those that the host makes later.
-func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error) {
+func (fs *fileSystem) mountOverlay(m control.Mount, lower, part, layer string) (int, error) {
+	store := m.Name
 	var opened []int
 	defer func() { control.CloseAll(opened) }()
 	var failed error
@@ -73,7 +76,15 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 	if err := errors.Join(os.MkdirAll(upperDir, 0o700), os.MkdirAll(workDir, 0o700)); err != nil {
 		return -1, err
 	}
-	lowers := open(fs.stage, layer) + ":" + open(unix.AT_FDCWD, lower)
+	lowers := open(fs.stage, layer)
+	for _, other := range m.Below {
+		if fd, err := landlock.Pin(unix.AT_FDCWD, filepath.Join(other, control.UpperDir, part)); err == nil {
+			if opened = append(opened, fd); isDir(fd) {
+				lowers += ":" + fspath.OfDescriptor(fd)
+			}
+		}
+	}
+	lowers += ":" + open(unix.AT_FDCWD, lower)
 	upper, work := open(unix.AT_FDCWD, upperDir), open(unix.AT_FDCWD, workDir)
 	if failed != nil {
 		return -1, failed
@@ -85,8 +96,8 @@ func (fs *fileSystem) mountOverlay(lower, store, part, layer string) (int, error
 	}
 	fs.workDirs = append(fs.workDirs, writable)
 	removeMarker(writable)
-	// Without volatile, unmounting would sync the host's whole file system.
-	mount, err := newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off")
+	// Without volatile, unmounting would sync the host's whole file system. With an index, no layer could be in use.
+	mount, err := newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off", "index=off")
 	if err == nil {
 		if root, err := unix.FcntlInt(uintptr(mount), unix.F_DUPFD_CLOEXEC, 0); err == nil {
 			fs.lookups.roots = append(fs.lookups.roots, root)

@@ -161,6 +161,8 @@ type Mount struct {
 	Name string
 	// Base is, for an Overlay, the directory that Name mirrors: Path or one above.
 	Base string
+	// Below are, for an Overlay, other directories like Name, whose changes it shows too.
+	Below []string
 	// Files are the content of a Copy, or the names that an Overlay leaves out.
 	Files []File
 }
@@ -173,6 +175,7 @@ func (m *Mount) Code(c *codec.Coder) {
 	codec.Bool(c, &m.Protects)
 	codec.String(c, &m.Name)
 	codec.String(c, &m.Base)
+	codec.Strings(c, &m.Below)
 	codec.List(c, &m.Files)
 }
 

@@ -74,7 +74,7 @@ func (p mountPlanner) wanted() []control.Mount {
 		wanted = append(wanted, control.Mount{Kind: control.Copy, Path: c.Path, Dir: c.Dir, Protects: true, Name: c.name, Files: c.Files})
 	}
 	for _, o := range p.furnishing.Overlays {
-		m := control.Mount{Kind: control.Overlay, Path: o.Path, Dir: true, Name: o.Store, Base: o.Base}
+		m := control.Mount{Kind: control.Overlay, Path: o.Path, Dir: true, Name: o.Store, Base: o.Base, Below: o.Below}
 		var hidden []string
 		for _, e := range p.view.Below(o.Path) {
 			if !fspath.WithinAny(e.Path, hidden) {

@@ -124,6 +124,8 @@ type Overlay struct {
 	// Base is Path, or a directory above it other than the root. Overlays with
 	// one Base must have one Store, and then cost little more than one does.
 	Base string
+	// Below are the Stores of other sandboxes, whose changes show where Store has none.
+	Below []string
 }
 
 // Changes returns the directory that holds what commands have changed in Path.

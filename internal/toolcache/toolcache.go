@@ -7,12 +7,10 @@
 package toolcache
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/sandbox"
@@ -42,7 +40,9 @@ type Caches struct {
 	home string
 	// private is the directory that the sandbox can write.
 	private string
-	slot    *os.File
+	// slot is the lock of the directory for the overlays' changes. others are some of the project's other such.
+	slot   *os.File
+	others []string
 }
 
 // Prepare sets up the caches for one sandbox. Release them when it has ended.
@@ -61,6 +61,7 @@ func Prepare(r Request) (*Caches, error) {
 		}
 	}
 	c.provideNpmrc(npmrc)
+	c.set("SPAWN_WRAP_SHIM_ROOT", c.private) // nyc would write in the home directory
 	if r.Offline {
 		c.OfflineEnv = append(c.OfflineEnv, offlineEnv...)
 	}
@@ -102,8 +103,11 @@ func (c *Caches) provide(t tool) error {
 		if c.home != "/" && fspath.Within(base, c.home) {
 			base = c.home
 		}
-		store := filepath.Join(filepath.Dir(c.slot.Name()), state.Digest(base))
-		overlay := sandbox.Overlay{Path: host.Path, Base: base, Store: store}
+		store := state.Digest(base)
+		overlay := sandbox.Overlay{Path: host.Path, Base: base, Store: filepath.Join(filepath.Dir(c.slot.Name()), store)}
+		for _, other := range c.others {
+			overlay.Below = append(overlay.Below, filepath.Join(other, store))
+		}
 		c.Overlays = append(c.Overlays, overlay)
 		refreshIndex(t, overlay)
 	default:
@@ -138,28 +142,4 @@ func (c *Caches) redirect(t tool, host string, usable bool) {
 	if t.variable != "" {
 		c.set(t.variable, dir)
 	}
-}
-
-// maxSlots bounds the sandboxes that one project can have at once.
-const maxSlots = 4096
-
-// lockSlot takes a directory for the overlays' changes. Two overlays on one
-// would corrupt it, so each running sandbox has a numbered one of its own.
-func (c *Caches) lockSlot() error {
-	overlays := filepath.Join(c.request.StateDir, "overlays")
-	for n := 0; c.slot == nil; n++ {
-		dir := filepath.Join(overlays, strconv.Itoa(n))
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
-		}
-		slot, err := state.TryLock(filepath.Join(dir, "lock"), os.O_CREATE)
-		if errors.Is(err, state.ErrLocked) && n < maxSlots {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		c.slot, c.Hold = slot, append(c.Hold, slot)
-	}
-	return nil
 }
