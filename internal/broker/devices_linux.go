@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
 	"github.com/berth-sh/berth/internal/seccomp"
 )
@@ -106,11 +107,17 @@ func (b *Broker) shared(path string) (dir int, name string, ok bool) {
 }
 
 func (b *Broker) openSharedMemory() (int, error) {
-	path := b.plan.TempDir + "/.shm"
-	if err := unix.Mkdir(path, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+	// A command that may write /tmp can put a link in the directory's place.
+	temp, err := landlock.Pin(unix.AT_FDCWD, b.plan.TempDir)
+	if err != nil {
 		return -1, err
 	}
-	return unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	defer unix.Close(temp)
+	const name = ".shm"
+	if err := unix.Mkdirat(temp, name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+		return -1, err
+	}
+	return unix.Openat(temp, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
 
 func (b *Broker) sharedArg(c *call, arg int) (dir int, name string, ok bool) {
