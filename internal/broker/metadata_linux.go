@@ -83,26 +83,28 @@ func (b *Broker) guardMetadata() {
 // through a descriptor that was opened only for reading.
 func (b *Broker) denyFileSystemIoctls() {
 	const (
-		writes        = 1 << 30
-		kind          = 0xff << 8
-		fsSetXattr    = 0x401c5820
-		fsSetVersion  = 0x40087602
-		fsSetCrypto   = 0x800c6613
-		fileMap       = 0xc020660b
-		extRequests   = 'f' << 8
-		btrfsRequests = 0x94 << 8
-		f2fsRequests  = 0xf5 << 8
+		direction, reads = 3 << 30, 2 << 30
+		family           = 0xff << 8
+
+		fsSetXattr       = 0x401c5820
+		fsSetVersion     = 0x40087602
+		fatSetAttributes = 0x40047211
+		fileMap          = 0xc020660b
+
+		ext, btrfs, bcachefs, zfs, ceph, f2fs = 'f' << 8, 0x94 << 8, 0xbc << 8, 0x83 << 8, 0x97 << 8, 0xf5 << 8
 	)
 	for _, request := range []uint32{unix.FICLONE, unix.FICLONERANGE, fileMap} {
 		b.filter.On(unix.SYS_IOCTL, seccomp.Allow, seccomp.Is(1, request))
 	}
 	unsupported := seccomp.Fail(unix.ENOTTY)
-	for _, request := range []uint32{fsSetXattr, fsSetVersion, fsSetCrypto} {
+	for _, request := range []uint32{fsSetXattr, fsSetVersion, fatSetAttributes, unix.FS_IOC_SET_ENCRYPTION_POLICY} {
 		b.filter.On(unix.SYS_IOCTL, unsupported, seccomp.Is(1, request))
 	}
-	for _, family := range []uint32{extRequests, btrfsRequests, f2fsRequests} {
-		b.filter.On(unix.SYS_IOCTL, unsupported, seccomp.Masked(1, writes|kind, writes|family))
+	// A request that takes no argument can change a file too, and on F2FS so can one that claims to read.
+	for _, fs := range []uint32{ext, btrfs, bcachefs, zfs, ceph} {
+		b.filter.On(unix.SYS_IOCTL, unsupported, seccomp.Masked(1, family, fs), seccomp.Not(seccomp.Masked(1, direction, reads)))
 	}
+	b.filter.On(unix.SYS_IOCTL, unsupported, seccomp.Masked(1, family, f2fs))
 }
 
 func (b *Broker) alter(c *call, s subject, apply change) error {
