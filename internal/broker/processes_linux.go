@@ -68,8 +68,9 @@ func (b *Broker) ownProcessOrGroup(arg int) handler {
 		if group < 0 {
 			return process(c)
 		}
-		if group == 1 {
-			return 0, unix.EPERM // means every process
+		// The first means every process. A new command is in the init's group for a moment.
+		if group == 1 || group == unix.Getpgrp() {
+			return 0, unix.EPERM
 		}
 		// A group lies within one session, and no session has both the host's
 		// processes and the sandbox's. So one member speaks for all.

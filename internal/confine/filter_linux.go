@@ -36,6 +36,11 @@ func baseFilter(plan *control.Plan, spawnerTID int) *seccomp.Filter {
 	}
 	limitNamespaces(f, plan)
 	limitSockets(f, plan)
+	if plan.Namespaces {
+		// An init with no descriptor to spare could not list the processes that it must kill. Any of its
+		// threads' IDs names it, and only the broker could tell those from a command's.
+		f.On(unix.SYS_PRLIMIT64, refused, seccomp.Not(seccomp.Is(0, 0)), seccomp.Is(1, unix.RLIMIT_NOFILE))
+	}
 	if !plan.Namespaces && !plan.Enclosed {
 		denySharedIPC(f)
 	}
