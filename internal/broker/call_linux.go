@@ -73,26 +73,26 @@ func (c *call) stillWaits() error {
 	return err
 }
 
-// copy reads or writes the caller's memory.
-func (c *call) copy(write bool, address uint64, buf []byte) error {
+// copy reads the caller's memory. What it read counts only if the caller still waits.
+func (c *call) copy(address uint64, buf []byte) error {
 	if len(buf) == 0 {
 		return nil
 	}
-	direct, throughFile := unix.ProcessVMReadv, unix.Pread
-	if write {
-		direct, throughFile = unix.ProcessVMWritev, unix.Pwrite
-	}
 	local := unix.Iovec{Base: &buf[0], Len: uint64(len(buf))}
-	n, err := direct(int(c.tid), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
+	n, err := unix.ProcessVMReadv(int(c.tid), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
 	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
-		// Docker 20 forbids those calls, but not the slower file.
-		memory, err := unix.Open(c.proc("mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
+		// Docker 20 forbids that call, but not the slower file.
+		memory, err := unix.Open(c.proc("mem"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
 		defer unix.Close(memory)
-		n, _ = throughFile(memory, buf, int64(address))
+		n, _ = unix.Pread(memory, buf, int64(address))
 	}
+	return whole(n, buf)
+}
+
+func whole(n int, buf []byte) error {
 	if n < len(buf) {
 		return unix.EFAULT
 	}
@@ -101,17 +101,33 @@ func (c *call) copy(write bool, address uint64, buf []byte) error {
 
 // read fills buf from the caller's memory.
 func (c *call) read(address uint64, buf []byte) error {
-	if err := c.copy(false, address, buf); err != nil {
+	if err := c.copy(address, buf); err != nil {
 		return err
 	}
 	return c.stillWaits()
 }
 
-func (c *call) write(address uint64, buf []byte) error {
+// write puts buf in the caller's memory.
+func (b *Broker) write(c *call, address uint64, buf []byte) error {
+	if b.plan.Namespaces { // /proc may be read-only, and whoever takes over an ID is a command
+		if err := c.stillWaits(); err != nil {
+			return err
+		}
+		local := unix.Iovec{Base: &buf[0], Len: uint64(len(buf))}
+		n, _ := unix.ProcessVMWritev(int(c.tid), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
+		return whole(n, buf)
+	}
+	// The file stays the caller's, where its ID could pass to a process of the host.
+	memory, err := unix.Open(c.proc("mem"), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(memory)
 	if err := c.stillWaits(); err != nil {
 		return err
 	}
-	return c.copy(true, address, buf)
+	n, _ := unix.Pwrite(memory, buf, int64(address))
+	return whole(n, buf)
 }
 
 // text reads the string that an argument points to.
@@ -121,7 +137,7 @@ func (c *call) text(arg int) (string, error) {
 	var text []byte
 	for address := c.args[arg]; len(text) < unix.PathMax; {
 		buf := make([]byte, piece-address%piece)
-		if err := c.copy(false, address, buf); err != nil {
+		if err := c.copy(address, buf); err != nil {
 			return "", err
 		}
 		if last, _, ended := bytes.Cut(buf, []byte{0}); ended {
@@ -183,8 +199,15 @@ func (c *call) pin(dirfd int, path string, follow bool) (int, error) {
 	if errors.Is(err, unix.ENOENT) {
 		return -1, unix.EBADF
 	}
-	if err != nil || path == "" {
-		return base, err
+	if err != nil {
+		return -1, err
+	}
+	if err := c.stillWaits(); err != nil {
+		_ = unix.Close(base)
+		return -1, err
+	}
+	if path == "" {
+		return base, nil
 	}
 	defer unix.Close(base)
 	if !follow {

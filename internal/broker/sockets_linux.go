@@ -35,7 +35,7 @@ func (b *Broker) guardSockets() {
 	denied := seccomp.Fail(unix.EACCES)
 	typeIs := func(t uint32) seccomp.Test { return seccomp.Masked(1, socketType, t) }
 	if b.checksUnix() {
-		b.on(unix.SYS_SOCKETPAIR, packetPair, typeIs(unix.SOCK_DGRAM))
+		b.on(unix.SYS_SOCKETPAIR, b.packetPair, typeIs(unix.SOCK_DGRAM))
 		for _, number := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
 			b.filter.On(number, denied, seccomp.Is(0, unix.AF_UNIX), seccomp.Not(typeIs(unix.SOCK_STREAM)), seccomp.Not(typeIs(unix.SOCK_SEQPACKET)))
 		}
@@ -69,7 +69,7 @@ func (b *Broker) guardSockets() {
 
 // packetPair makes a pair that keeps message boundaries as datagrams do, but
 // cannot be pointed at another socket.
-func packetPair(c *call) (int, error) {
+func (b *Broker) packetPair(c *call) (int, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.int(1)&unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, err
@@ -82,7 +82,7 @@ func packetPair(c *call) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return 0, c.write(c.args[3], (*[8]byte)(unsafe.Pointer(&given))[:])
+	return 0, b.write(c, c.args[3], (*[8]byte)(unsafe.Pointer(&given))[:])
 }
 
 func (b *Broker) loopbackSocket(c *call) (int, error) {
