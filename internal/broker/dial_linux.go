@@ -73,7 +73,7 @@ func (b *Broker) dialAnew(c *call, connect func(socket int) error) error {
 			}
 			return err
 		}
-		if _ = unix.Close(socket); !errors.Is(err, unix.EPROTOTYPE) {
+		if _ = unix.Close(socket); !errors.Is(err, unix.EPROTOTYPE) && !errors.Is(err, unix.ECONNREFUSED) {
 			break
 		}
 	}

@@ -17,62 +17,78 @@ import (
 // kernel's socket diagnostics say which socket is behind an address.
 type serverSet struct {
 	mu     sync.Mutex
-	inodes map[uint32]uint64 // to the value of added at the time
+	inodes map[uint32]server
 	added  uint64
 }
+
+type server struct {
+	// cookie is never reused, while a command can make inode numbers wrap around.
+	cookie uint64
+	// added is the set's count at the time.
+	added uint64
+}
+
+// anyCookie stands for one that the broker could not ask for.
+const anyCookie = 0
 
 // pruneEvery is how many sockets are added between two looks for closed ones.
 const pruneEvery = 4096
 
-func (s *serverSet) add(inode uint32) {
+func (s *serverSet) add(inode uint32, cookie uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.inodes == nil {
-		s.inodes = map[uint32]uint64{}
+		s.inodes = map[uint32]server{}
 	}
 	s.added++
-	s.inodes[inode] = s.added
+	s.inodes[inode] = server{cookie, s.added}
 	if s.added%pruneEvery != 0 {
 		return
 	}
-	unixServers, unixErr := unixListeners()
-	tcpServers, tcpErr := tcpListeners()
-	if unixErr != nil || tcpErr != nil {
+	live := map[uint32]bool{}
+	unixServers, err := unixListeners()
+	if err != nil || sockdiag.TCPListeners(func(_ uint16, inode uint32) { live[inode] = true }) != nil {
 		return
 	}
-	live := map[uint32]bool{}
-	for _, l := range append(unixServers, tcpServers...) {
-		live[l.inode] = true
+	for _, l := range unixServers {
+		live[l.Inode] = true
 	}
 	// The newest may not have begun to listen yet.
-	maps.DeleteFunc(s.inodes, func(inode uint32, added uint64) bool { return !live[inode] && s.added-added >= pruneEvery })
+	maps.DeleteFunc(s.inodes, func(inode uint32, own server) bool { return !live[inode] && s.added-own.added >= pruneEvery })
 }
 
-// owns reports whether some listeners match, and all of those are ours.
-func (s *serverSet) owns(list func() ([]listener, error), matches func(listener) bool) bool {
-	listeners, err := list()
-	if err != nil {
-		return false
-	}
+// owns reports whether there are sockets, and all are ours.
+func (s *serverSet) owns(sockets []sockdiag.Socket) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := false
-	for _, l := range listeners {
-		if matches(l) {
-			if _, found = s.inodes[l.inode]; !found {
-				return false
-			}
+	for _, socket := range sockets {
+		if own, found := s.inodes[socket.Inode]; !found || own.cookie != anyCookie && own.cookie != socket.Cookie {
+			return false
 		}
 	}
-	return found
+	return len(sockets) > 0
 }
 
 func (s *serverSet) ownsPort(port uint16) bool {
-	return s.owns(tcpListeners, func(l listener) bool { return l.port == port })
+	sockets, err := sockdiag.AllOnPort(port)
+	return err == nil && s.owns(sockets)
 }
 
-func (s *serverSet) ownsAbstract(name []byte) bool {
-	return len(name) > 0 && s.owns(unixListeners, func(l listener) bool { return bytes.Equal(l.name, name) })
+func (s *serverSet) ownsUnix(matches func(listener) bool) bool {
+	listeners, err := unixListeners()
+	var sockets []sockdiag.Socket
+	for _, l := range listeners {
+		if matches(l) {
+			sockets = append(sockets, l.Socket)
+		}
+	}
+	return err == nil && s.owns(sockets)
+}
+
+// ownsAbstract needs the kind, since each has names of its own. Then one socket has the
+// name, and it does not matter which others the list has missed.
+func (s *serverSet) ownsAbstract(name []byte, kind int) bool {
+	return len(name) > 0 && s.ownsUnix(func(l listener) bool { return l.kind == kind && bytes.Equal(l.name, name) })
 }
 
 func (s *serverSet) ownsFile(file int) bool {
@@ -81,7 +97,7 @@ func (s *serverSet) ownsFile(file int) bool {
 		return false
 	}
 	device, ok := superblockDevice(st.Mnt_id)
-	return ok && s.owns(unixListeners, func(l listener) bool { return l.file == [2]uint32{uint32(st.Ino), device} })
+	return ok && s.ownsUnix(func(l listener) bool { return l.file == [2]uint32{uint32(st.Ino), device} })
 }
 
 // superblockDevice returns the device number that diagnostics report for a
@@ -101,17 +117,12 @@ func superblockDevice(mountID uint64) (uint32, bool) {
 	return 0, false
 }
 
-// listener is a listening socket in this network namespace.
+// listener is a listening Unix socket in this network namespace.
 type listener struct {
-	inode uint32
-	port  uint16
-	name  []byte
-	file  [2]uint32 // inode and device
-}
-
-func tcpListeners() (listeners []listener, err error) {
-	err = sockdiag.TCPListeners(func(port uint16, inode uint32) { listeners = append(listeners, listener{port: port, inode: inode}) })
-	return listeners, err
+	sockdiag.Socket
+	kind int
+	name []byte
+	file [2]uint32 // inode and device
 }
 
 func unixListeners() ([]listener, error) {
@@ -122,7 +133,7 @@ func unixListeners() ([]listener, error) {
 	var listeners []listener
 	// struct unix_diag_req, answered by struct unix_diag_msg and attributes.
 	err := sockdiag.Dump([]uint32{unix.AF_UNIX, sockdiag.Listening, 0, showName | showFile, 0, 0}, func(m []byte) {
-		l := listener{inode: sockdiag.Word(m[4:])}
+		l := listener{Socket: sockdiag.Socket{Inode: sockdiag.Word(m[4:]), Cookie: sockdiag.Cookie(m[8:])}, kind: int(m[1])}
 		for attrs := m[16:]; len(attrs) >= 4; {
 			size, kind := int(sockdiag.Word(attrs)&0xffff), sockdiag.Word(attrs)>>16
 			switch value := attrs[4:size]; kind {

@@ -58,6 +58,8 @@ func (b *Broker) guardSockets() {
 		for number, flags := range map[uint32]int{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
 			b.filter.On(number, seccomp.Fail(unix.EOPNOTSUPP), seccomp.HasAny(flags, unix.MSG_FASTOPEN))
 		}
+		// So does the first write after this, when the port may have become the host's.
+		b.filter.On(unix.SYS_SETSOCKOPT, seccomp.Ignore, seccomp.Is(1, unix.IPPROTO_TCP), seccomp.Is(2, unix.TCP_FASTOPEN_CONNECT))
 		// Sharing a port with a server on the host would take its clients.
 		b.filter.On(unix.SYS_SETSOCKOPT, seccomp.Ignore, seccomp.Is(1, unix.SOL_SOCKET), seccomp.Is(2, unix.SO_REUSEPORT))
 	}
@@ -112,8 +114,13 @@ func (b *Broker) newSocket(family, kind int) (int, error) {
 // listen notes a socket as the sandbox's own.
 func (b *Broker) listen(c *call) (int, error) {
 	var st unix.Stat_t
-	if unix.Stat(c.fdPath(c.int(0)), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK && c.stillWaits() == nil {
-		b.servers.add(uint32(st.Ino))
+	if canBorrow() {
+		if socket, err := b.socketOf(c); err == nil {
+			b.Adopt(socket)
+			_ = unix.Close(socket)
+		}
+	} else if unix.Stat(c.fdPath(c.int(0)), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK && c.stillWaits() == nil {
+		b.servers.add(uint32(st.Ino), anyCookie)
 	}
 	return 0, errProceed
 }
@@ -121,8 +128,8 @@ func (b *Broker) listen(c *call) (int, error) {
 // Adopt lets commands connect to a socket on which berth listens. b may be nil.
 func (b *Broker) Adopt(socket int) {
 	var st unix.Stat_t
-	if b != nil && unix.Fstat(socket, &st) == nil {
-		b.servers.add(uint32(st.Ino))
+	if cookie, err := unix.GetsockoptUint64(socket, unix.SOL_SOCKET, unix.SO_COOKIE); b != nil && err == nil && unix.Fstat(socket, &st) == nil {
+		b.servers.add(uint32(st.Ino), cookie)
 	}
 }
 
@@ -191,9 +198,12 @@ func (b *Broker) connect(c *call) (int, error) {
 		path, _, _ := strings.Cut(string(to[2:]), "\x00")
 		return 0, b.connectToPath(c, path)
 	case family == unix.AF_UNIX:
-		if !b.servers.ownsAbstract(to[2:]) {
-			return 0, unix.ECONNREFUSED
-		}
+		return 0, b.dial(c, to, func(socket int) error {
+			if kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE); !b.servers.ownsAbstract(to[2:], kind) {
+				return unix.ECONNREFUSED
+			}
+			return socketCall(unix.SYS_CONNECT, socket, to)
+		})
 	case b.checksTCP() && family != unix.AF_UNSPEC && family != unix.AF_NETLINK:
 		port, ok := loopbackPort(to)
 		if !ok {

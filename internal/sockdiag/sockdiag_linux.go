@@ -61,16 +61,50 @@ func Dump(request []uint32, visit func([]byte)) error {
 // Listening is the set of states that has only that one.
 const Listening = 1 << 10
 
-// TCPListeners passes each listening TCP socket to visit.
-func TCPListeners(visit func(port uint16, inode uint32)) error {
+// Socket identifies a socket. Its cookie is what SO_COOKIE gives.
+type Socket struct {
+	Inode  uint32
+	Cookie uint64
+}
+
+// Cookie returns the one with which b starts.
+func Cookie(b []byte) uint64 { return uint64(Word(b)) | uint64(Word(b[4:]))<<32 }
+
+// dumpListeners passes the TCP sockets that listen on port, or on any if it is zero, to visit.
+func dumpListeners(port uint16, visit func(port uint16, s Socket)) error {
+	ports := Word([]byte{byte(port >> 8), byte(port), 0, 0})
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		// struct inet_diag_req_v2, answered by struct inet_diag_msg.
-		err := Dump([]uint32{family | unix.IPPROTO_TCP<<8, Listening, 13: 0}, func(m []byte) { visit(uint16(m[4])<<8|uint16(m[5]), Word(m[68:])) })
+		err := Dump([]uint32{family | unix.IPPROTO_TCP<<8, Listening, ports, 13: 0}, func(m []byte) {
+			visit(uint16(m[4])<<8|uint16(m[5]), Socket{Word(m[68:]), Cookie(m[44:])})
+		})
 		if err != nil && (family == unix.AF_INET || !errors.Is(err, unix.ENOENT)) {
 			return err
 		}
 	}
 	return nil
+}
+
+// TCPListeners passes each listening TCP socket to visit. It can miss some while others close.
+func TCPListeners(visit func(port uint16, inode uint32)) error {
+	return dumpListeners(0, func(port uint16, s Socket) { visit(port, s.Inode) })
+}
+
+// onePart is a number of records that the kernel always sends at once. Between the
+// parts of a longer dump, it finds its place again by counting.
+const onePart = 16
+
+// AllOnPort returns the TCP sockets that listen on port, or an error if it may have missed one.
+func AllOnPort(port uint16) (sockets []Socket, err error) {
+	err = dumpListeners(port, func(on uint16, s Socket) {
+		if on == port {
+			sockets = append(sockets, s)
+		}
+	})
+	if len(sockets) > onePart {
+		return nil, errors.New("too many sockets listen on the port")
+	}
+	return sockets, err
 }
 
 // Listens reports whether a server is known to listen on a TCP port of 127.0.0.1 or ::1.
