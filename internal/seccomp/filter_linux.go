@@ -73,8 +73,8 @@ const Absent = ^uint32(0)
 // a new way out, so it fails as it would on an older kernel.
 const newestKnown = unix.SYS_RSEQ_SLICE_YIELD
 
-// Filter allows every call that it has no rule for. Calls of another ABI than
-// the native one kill the process.
+// Filter allows every call that it has no rule for. Calls of another
+// architecture kill the process.
 type Filter struct {
 	code     map[uint32]program
 	notifies bool
