@@ -52,13 +52,31 @@ func Limit(name, controller string, limit int64) (Group, error) {
 		return Group{}, fmt.Errorf("no cgroup with the %s controller is delegated to this user (%w)", controller, err)
 	}
 	made := err == nil
-	if err := g.set(controller, strconv.FormatInt(limit, 10)); err != nil {
+	if err = nil; made && parent != own {
+		err = g.copyLimits(own)
+	}
+	if err == nil {
+		err = g.set(controller, strconv.FormatInt(limit, 10))
+	}
+	if err != nil {
 		if made {
 			g.Remove()
 		}
 		return Group{}, err
 	}
 	return g, nil
+}
+
+// copyLimits gives g those of the group at dir, which commands leave to join it.
+func (g Group) copyLimits(dir string) error {
+	for _, file := range []string{"memory.max", "memory.high", "memory.swap.max", "pids.max", "cpu.max"} {
+		if value := read(dir, file); value != "" && !strings.HasPrefix(value, "max") {
+			if err := g.write(file, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // LimitShared is like Limit for a group with several users. Each has a share, which

@@ -1,6 +1,31 @@
 package cgroup
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
+
+func TestGroupBesideTheCallersHasItsLimits(t *testing.T) {
+	own, beside := t.TempDir(), Group{Dir: t.TempDir(), unified: true}
+	files := map[string]struct{ own, want string }{
+		"memory.max": {"1048576\n", "1048576"},
+		"cpu.max":    {"50000 100000\n", "50000 100000"},
+		"pids.max":   {"max\n", ""},
+	}
+	for name, c := range files {
+		if os.WriteFile(own+"/"+name, []byte(c.own), 0o600) != nil || os.WriteFile(beside.Dir+"/"+name, nil, 0o600) != nil {
+			t.Fatal("cannot write " + name)
+		}
+	}
+	if err := beside.copyLimits(own); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range files {
+		if got := read(beside.Dir, name); got != c.want {
+			t.Errorf("%s has %q, want %q", name, got, c.want)
+		}
+	}
+}
 
 func TestFind(t *testing.T) {
 	const (
