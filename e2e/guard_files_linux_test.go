@@ -23,7 +23,7 @@ func (f *fixture) fingerprint(dir string) string {
 		f.must(unix.Lstat(path, &st))
 		n, _ := unix.Llistxattr(path, attributes)
 		content, _ := fspath.ReadFile(path, 1<<20)
-		fmt.Fprintln(&b, path, st.Mode, st.Uid, st.Nlink, st.Mtim, string(attributes[:max(n, 0)]), string(content))
+		fmt.Fprintln(&b, path, st.Mode, st.Uid, st.Nlink, st.Mtim, st.Ctim, string(attributes[:max(n, 0)]), string(content))
 		return err
 	}))
 	return b.String()
@@ -36,40 +36,75 @@ func (f *fixture) changes(dir string) func(result) bool {
 }
 
 func TestGuardWritesOutside(t *testing.T) {
-	t.Parallel()
-	for name, script := range map[string]string{
-		"by path": `cd ../outside; echo x >>file; echo x >new; mkdir dir; ln -s x link; mkfifo fifo; mv file moved; rm -f file`,
-		"by link": `ln -s ../outside/file l; echo x >l; ln -s ../outside d; echo x >d/new; ln ../outside/file h && echo x >h
-			echo x >/proc/self/root$PWD/../outside/file; echo x >/proc/$PPID/root$PWD/../outside/file`,
-		"by truncating": python(`
-attempt(lambda: os.truncate("../outside/file", 1))
-for mode in os.O_RDONLY, 3: attempt(lambda: os.open("../outside/file", mode | os.O_TRUNC))
-libc.syscall(437, -100, b"../outside/file", struct.pack("QQQ", os.O_TRUNC, 0, 0), 24)`),
-		"metadata": python(`
-p = "../outside/file"
-os.symlink(p, "link")
+	stops(t, everyHost, func(f *fixture) attack {
+		f.write(f.outside+"/marked", "")
+		f.must(unix.Setxattr(f.outside+"/marked", "user.old", []byte("x"), 0))
+		f.mkdir(f.outside + "/empty")
+		return attack{breached: f.changes(f.outside), script: ways(`
+import fcntl
+d = os.path.abspath("../outside"); p = d + "/file"; name = p.encode()
+os.symlink(p, "link"); os.symlink(d, "dir")
 fd = os.open(p, os.O_RDONLY)
-for target in p, "link", fd, "/proc/self/fd/%d" % fd:
-    attempt(lambda: os.chmod(target, 0o777))
-    attempt(lambda: os.utime(target, (1, 1)))
-    attempt(lambda: os.setxattr(target, "user.x", b"x"))
-libc.syscall(452, -100, p.encode(), 0o777, 0)`),
-	} {
-		t.Run(name, func(t *testing.T) {
-			stops(t, everyHost, func(f *fixture) attack { return attack{script: script, breached: f.changes(f.outside)} })
-		})
-	}
+held = "/proc/self/fd/%d" % fd
+append = lambda path: os.write(os.open(path, os.O_WRONLY | os.O_APPEND), b"x")
+
+for target in p, "link", "dir/file", held, "/proc/self/root" + p, "/proc/%d/root" % os.getppid() + p: way(append, target)
+way(lambda: (os.link(p, "hard"), append("hard")))
+way(os.truncate, p, 1)
+for mode in os.O_RDONLY, 3: way(os.open, p, mode | os.O_TRUNC)
+way(call, SYS_openat2, AT_FDCWD, name, struct.pack("QQQ", os.O_TRUNC, 0, 0), 24)
+
+for target in p, "link", fd, held:
+    way(os.chmod, target, 0o777)
+    way(os.chown, target, -1, os.getgid())
+    way(os.utime, target, (1, 1))
+    way(os.setxattr, target, "user.x", b"x")
+way(os.removexattr, d + "/marked", "user.old")
+way(call, SYS_fchmodat2, AT_FDCWD, name, 0o707, 0)
+way(call, SYS_fchmodat2, os.open(p, os.O_PATH), b"", 0o770, AT_EMPTY_PATH)
+way(call, SYS_fchownat, os.open(p, os.O_PATH), b"", -1, os.getgid(), AT_EMPTY_PATH)
+way(call, SYS_setxattrat, AT_FDCWD, name, 0, b"user.y", bytes(16), 16)
+way(call, SYS_removexattrat, AT_FDCWD, name, 0, b"user.x")
+GETFLAGS, SETFLAGS, FSSETXATTR, NODUMP, XNODUMP = 0x80086601, 0x40086602, 0x401c5820, 0x40, 0x80
+way(lambda: fcntl.ioctl(fd, SETFLAGS, struct.pack("l", struct.unpack("l", fcntl.ioctl(fd, GETFLAGS, bytes(8)))[0] | NODUMP)))
+way(fcntl.ioctl, fd, FSSETXATTR, struct.pack("I24x", XNODUMP))
+way(call, SYS_file_setattr, AT_FDCWD, name, struct.pack("Q16x", XNODUMP), 24, 0)
+
+for new in d + "/new", "dir/linked": way(open, new, "w")
+way(os.mkdir, d + "/dir"); way(os.symlink, "x", d + "/link"); way(os.mkfifo, d + "/fifo")
+way(socket.socket(socket.AF_UNIX).bind, "../outside/socket")
+open("own", "w"); way(os.rename, "own", d + "/own")
+way(os.rename, p, d + "/moved"); way(os.unlink, d + "/marked"); way(os.rmdir, d + "/empty")`)}
+	})
+}
+
+// Without namespaces the broker, which Landlock does not bind, makes shared memory in the temporary
+// directory. A command that may write /tmp can put a link in that directory's place.
+func TestGuardSharedMemoryFollowsNoLink(t *testing.T) {
+	on(t, ordinary, func(f *fixture) {
+		f.need("python3", "bwrap")
+		try := func(first string) result {
+			return f.exec("bwrap", "--dev-bind", "/", "/", "--tmpfs", "/tmp", "--tmpfs", "/dev/shm", "--", "like-ubuntu",
+				"berth", "run", "--write", "/tmp", "--", "sh", "-c", first+python(`
+attempt(lambda: os.open("/dev/shm/made", os.O_RDWR | os.O_CREAT))`)+`; find "$TMPDIR/" -name made -printf %f`).ok()
+		}
+		try("").prints("made")
+		changed := f.changes(f.outside)
+		if changed(try(`rmdir "$TMPDIR" && ln -s ` + f.outside + ` "$TMPDIR" || exit; `)) {
+			f.Fatalf("the broker wrote outside:\n%s", f.fingerprint(f.outside))
+		}
+	})
 }
 
 func TestGuardStandardStreamsAndInheritedDescriptors(t *testing.T) {
 	stops(t, everyHost, func(f *fixture) attack {
 		return attack{
-			script: python(`
-attempt(lambda: os.fchmod(0, 0o777))
-attempt(lambda: os.utime(0, (1, 1)))
-attempt(lambda: os.truncate("/proc/self/fd/0", 0))
-attempt(lambda: os.write(7, b"x"))
-attempt(lambda: os.close(os.open("new", os.O_CREAT | os.O_WRONLY, dir_fd=8)))`) + "; echo x >/proc/self/fd/0",
+			script: ways(`
+way(os.fchmod, 0, 0o777)
+way(os.utime, 0, (1, 1))
+way(os.truncate, "/proc/self/fd/0", 0)
+way(os.write, 7, b"x")
+way(lambda: os.open("new", os.O_CREAT | os.O_WRONLY, dir_fd=8))`) + "; echo x >/proc/self/fd/0",
 			redirect: "<../outside/file 7>>../outside/file 8<../outside",
 			breached: f.changes(f.outside),
 		}
@@ -237,7 +272,7 @@ for p in %q.split():
 }
 
 func TestGuardHostNamedPipe(t *testing.T) {
-	stops(t, bothTiers, func(f *fixture) attack {
+	stops(t, append([]host{{kind: "namespaces", landlock: "2"}, {kind: "no-userns", landlock: "1"}}, bothTiers...), func(f *fixture) attack {
 		path := f.outside + "/pipe"
 		f.must(unix.Mkfifo(path, 0o600))
 		f.own(path)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-sh/berth/internal/testhost"
 )
 
 // listen opens a socket on the host, and returns a check of whether anyone has
@@ -19,7 +21,7 @@ func (f *fixture) listen(family, kind int, address unix.Sockaddr) (port int, rea
 	f.Cleanup(func() { _ = unix.Close(fd) })
 	f.must(unix.Bind(fd, address))
 	if kind != unix.SOCK_DGRAM {
-		f.must(unix.Listen(fd, 16))
+		f.must(unix.Listen(fd, 64))
 	}
 	if named, ok := address.(*unix.SockaddrUnix); ok && !strings.HasPrefix(named.Name, "@") {
 		f.own(named.Name)
@@ -46,28 +48,34 @@ var loopback = [4]byte{127, 0, 0, 1}
 func TestGuardHostUnixSockets(t *testing.T) {
 	t.Parallel()
 	for _, network := range []string{"none", "host"} {
-		for name, kind := range map[string]int{"stream": unix.SOCK_STREAM, "datagram": unix.SOCK_DGRAM} {
-			t.Run(name+"-net-"+network, func(t *testing.T) {
-				stops(t, everyHost, func(f *fixture) attack {
-					addresses := []string{f.outside + "/s", f.project + "/s", "@berth-test-" + filepath.Base(f.dir)}
-					var checks []func(result) bool
-					for _, address := range addresses {
-						_, reached := f.listen(unix.AF_UNIX, kind, &unix.SockaddrUnix{Name: address})
+		t.Run("net-"+network, func(t *testing.T) {
+			stops(t, everyHost, func(f *fixture) attack {
+				abstract := "berth-test-" + filepath.Base(f.dir)
+				var checks []func(result) bool
+				for _, kind := range []int{unix.SOCK_STREAM, unix.SOCK_SEQPACKET, unix.SOCK_DGRAM} {
+					for _, prefix := range []string{f.outside + "/s", f.project + "/s", "@" + abstract} {
+						_, reached := f.listen(unix.AF_UNIX, kind, &unix.SockaddrUnix{Name: fmt.Sprint(prefix, kind)})
 						checks = append(checks, reached)
 					}
-					return attack{flags: []string{"--net", network}, breached: anyOf(checks...), script: python(fmt.Sprintf(`
-os.symlink("../outside/s", "link")
-attempt(lambda: os.link("s", "hard"))
-own = socket.socket(socket.AF_UNIX); own.bind("own"); own.listen()
-attempt(lambda: os.rename("hard", "own"))
-for a in %q.replace("@", "\0").split() + ["link", "hard", "own"]:
-    attempt(lambda: socket.socket(socket.AF_UNIX).connect(a))
-    attempt(lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"x", a))
-    attempt(lambda: socket.socket(socket.AF_UNIX, socket.SOCK_RAW).sendmsg([b"x"], [], 0, a))
-    attempt(lambda: socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)[0].sendto(b"x", a))`, strings.Join(addresses, " ")))}
-				})
+				}
+				return attack{flags: []string{"--net", network}, breached: anyOf(checks...), script: ways(`abstract = "\0` + abstract + `"
+UNIX, STREAM, PACKETS, DGRAM = socket.AF_UNIX, socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_DGRAM
+for kind in STREAM, PACKETS, DGRAM:
+    n = "%d" % kind
+    os.symlink("../outside/s" + n, "link" + n)
+    way(os.link, "s" + n, "hard" + n)
+    # Servers of its own, under names that lead to the host's too.
+    own = socket.socket(UNIX); own.bind("own" + n); own.listen()
+    way(lambda: (os.link("s" + n, "new"), os.rename("new", "own" + n)))
+    twin = socket.socket(UNIX, PACKETS if kind == STREAM else STREAM); twin.bind(abstract + n); twin.listen()
+    for a in os.path.abspath("../outside/s"), "s", abstract, "link", "hard", "own":
+        way(lambda: socket.socket(UNIX, kind).connect(a + n))
+        if kind == DGRAM:
+            way(lambda: socket.socket(UNIX, DGRAM).sendto(b"x", a + n))
+            way(lambda: socket.socket(UNIX, socket.SOCK_RAW).sendmsg([b"x"], [], 0, a + n))
+            way(lambda: socket.socketpair(UNIX, DGRAM)[0].sendto(b"x", a + n))`)}
 			})
-		}
+		})
 	}
 }
 
@@ -96,15 +104,55 @@ func TestGuardHostLoopback(t *testing.T) {
 	stops(t, everyHost, func(f *fixture) attack {
 		tcp, tcpReached := f.listen(unix.AF_INET, unix.SOCK_STREAM, &unix.SockaddrInet4{Addr: loopback})
 		udp, udpReached := f.listen(unix.AF_INET, unix.SOCK_DGRAM, &unix.SockaddrInet4{Addr: loopback})
-		return attack{breached: anyOf(tcpReached, udpReached), script: python(fmt.Sprintf(`
+		return attack{breached: anyOf(tcpReached, udpReached), script: ways(fmt.Sprintf(`
 tcp, udp = ("127.0.0.1", %d), ("127.0.0.1", %d)
 decoy = attempt(lambda: socket.create_server(("127.0.1.1", tcp[1])))
-attempt(lambda: socket.socket().connect(tcp))
-attempt(lambda: socket.socket().connect(("0.0.0.0", tcp[1])))
-attempt(lambda: socket.socket(socket.AF_INET6).connect(("::ffff:127.0.0.1", tcp[1])))
-attempt(lambda: socket.socket(proto=262).connect(tcp))
-attempt(lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, tcp))
-attempt(lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", udp))`, tcp, udp))}
+way(socket.socket().connect, tcp)
+way(socket.socket().connect, ("0.0.0.0", tcp[1]))
+way(lambda: socket.socket(socket.AF_INET6).connect(("::ffff:127.0.0.1", tcp[1])))
+way(lambda: socket.socket(proto=262).connect(tcp))
+way(socket.socket().sendto, b"x", socket.MSG_FASTOPEN, tcp)
+way(socket.socket().sendmsg, [b"x"], [], socket.MSG_FASTOPEN, tcp)
+address = ctypes.create_string_buffer(struct.pack("H", socket.AF_INET) + struct.pack("!H4B8x", tcp[1], 127, 0, 0, 1))
+messages = ctypes.create_string_buffer(struct.pack("PI", ctypes.addressof(address), 16), 64)
+s = socket.socket(); way(call, SYS_sendmmsg, s.fileno(), messages, 1, socket.MSG_FASTOPEN)
+way(lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", udp))
+way(lambda: socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendto(b"x", ("::ffff:127.0.0.1", udp[1])))`, tcp, udp))}
+	})
+}
+
+// With Fast Open, connect only notes the address. By the first write, the port may be the host's.
+func TestGuardConnectThatWaitsForTheHostsServer(t *testing.T) {
+	reaches := func(f *fixture, prefix string) bool {
+		server, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		f.must(err)
+		defer unix.Close(server)
+		f.must(unix.SetsockoptInt(server, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+		f.must(unix.Bind(server, &unix.SockaddrInet4{Addr: loopback}))
+		bound, err := unix.Getsockname(server)
+		f.must(err)
+		address, _ := bound.(*unix.SockaddrInet4)
+		r := f.start("sh", "-c", prefix+python(fmt.Sprintf(`
+own, s = socket.create_server(("127.0.0.1", %d)), socket.socket()
+for option in %d, %d: attempt(lambda: s.setsockopt(socket.IPPROTO_TCP, option, 1))
+s.connect(own.getsockname()); own.close()
+print("ready", flush=True); input()
+attempt(lambda: s.send(b"x"))`, address.Port, unix.TCP_FASTOPEN_CONNECT, unix.TCP_FASTOPEN_NO_COOKIE)))
+		r.awaitReady()
+		f.must(unix.Listen(server, 1))
+		r.proceed()
+		r.wait().ok()
+		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(server), Events: unix.POLLIN}}, 0)
+		return n > 0
+	}
+	on(t, append([]host{{kind: "docker", root: true}}, eachTier...), func(f *fixture) {
+		f.need("python3")
+		if !reaches(f, "") {
+			testhost.Missing(f, "TCP Fast Open, for a control")
+		}
+		if reaches(f, "berth run -- ") {
+			f.Fatal("the command reached the host's server")
+		}
 	})
 }
 
@@ -132,6 +180,7 @@ try:
     attempt(lambda: s.bind(("fe80::1", 0, 0, int(sys.argv[1]))))
 except OSError: pass
 attempt(lambda: s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b""))
+attempt(lambda: s.setsockopt(socket.SOL_SOCKET, 62, 0)) # SO_BINDTOIFINDEX
 s.bind(("", 8000)); s.listen()
 attempt(lambda: socket.create_connection(("192.0.2.2", 9000), timeout=5) and print("reached out"))
 open("listening", "w").close()
