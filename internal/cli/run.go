@@ -118,6 +118,8 @@ func run(ctx context.Context, request project.Request, argv []string, timeout ti
 		code = exitTimedOut
 	case summary.OutOfMemory && code != 0:
 		say("a process was killed for using more than the memory limit; raise --memory")
+	case summary.Strayed:
+		say("the command tried to reach the network, and no host is allowed; name one with --allow-host, as in --allow-host @npm")
 	}
 	j.passOnInterrupt(code)
 	return exitCode(code)

@@ -69,7 +69,7 @@ func (s *supervisor) collect() (events []control.Event, left bool) {
 			if !status.Stopped() {
 				delete(s.commands, id)
 			}
-			events = append(events, control.Event{Kind: control.Changed, ID: id, Status: status})
+			events = append(events, control.Event{Kind: control.Changed, ID: id, Status: status, Strayed: status.ExitStatus() > 0 && s.strayed()})
 		}
 	}
 }

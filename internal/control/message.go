@@ -185,6 +185,8 @@ type Event struct {
 	Idle bool
 	// Written grows when a process that wrote to a disk has ended.
 	Written int64
+	// Strayed says of a command that failed that it may have been for want of the network.
+	Strayed bool
 }
 
 // Code implements [codec.Value].
@@ -198,4 +200,5 @@ func (e *Event) Code(c *codec.Coder) {
 	codec.String(c, &e.Message)
 	codec.Bool(c, &e.Idle)
 	codec.Int(c, &e.Written)
+	codec.Bool(c, &e.Strayed)
 }

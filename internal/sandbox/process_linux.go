@@ -145,7 +145,7 @@ func (s *Sandbox) dispatch(event control.Event, fds []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if event.Kind != control.Started {
-		s.written = event.Written
+		s.written, s.strayed = event.Written, s.strayed || event.Strayed
 	}
 	if event.Idle {
 		s.markIdle()

@@ -62,6 +62,7 @@ type Sandbox struct {
 	// idle is closed while no process is left.
 	idle     chan struct{}
 	written  int64
+	strayed  bool
 	stopping bool
 	watchdog *time.Timer
 }
@@ -223,7 +224,7 @@ func (s *Sandbox) shutDown() (Summary, error) {
 	summary := Summary{OutOfMemory: slices.ContainsFunc(s.groups, cgroup.Group.KilledForMemory)}
 	s.mu.Lock()
 	idle := s.processes != nil && len(s.processes) == 0 && isClosed(s.idle)
-	s.stopping, summary.Wrote = true, s.written != 0
+	s.stopping, summary.Wrote, summary.Strayed = true, s.written != 0, s.strayed
 	s.mu.Unlock()
 	s.conn.CloseWrite()
 	var err error

@@ -270,6 +270,8 @@ func (e *DirError) Unwrap() error { return e.Errno }
 
 // Summary is what is known of a sandbox once it has ended.
 type Summary struct {
+	// Strayed is set if a command failed, having tried to reach a network that it has no door to.
+	Strayed bool
 	// Wrote is false only if no command is known to have written to a disk.
 	Wrote bool
 	// OutOfMemory is set if the kernel killed a process for the memory limit.
