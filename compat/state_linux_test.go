@@ -158,15 +158,17 @@ func (u *user) checkThroughServers() {
 // checkNewerIsRefused gives each format in turn a version that only a later berth could write.
 func (u *user) checkNewerIsRefused() {
 	const (
-		inJSON   = `sed -i -E 's/"(v|version)":[0-9]+/"\1":99/' "$file"`
-		inSQLite = `printf c | dd of="$file" bs=1 seek=63 conv=notrunc status=none` // the last byte of user_version
+		inJSON   = `echo '{"v":99,"version":99,"settings":1,"id":1,"call":"","repo":1}' >"$file"` // of another shape too
+		inSQLite = `printf c | dd of="$file" bs=1 seek=63 conv=notrunc status=none`               // the last byte of user_version
 	)
+	u.sh("berth workspace add other")
 	for _, format := range []struct{ files, raise, command string }{
 		{"state/berth/leases/leases.db", inSQLite, "berth up new"},
 		{"state/berth/machines/*/machine.json", inJSON, "berth exec dev -- true"},
 		{"state/berth/checkpoints/dir-*/checkpoints.db", inSQLite, "berth checkpoint"},
 		{"state/berth/projects/app-*/trust.json", inJSON, "berth trust"},
 		{"state/berth/audit/*.jsonl", inJSON, "berth audit"},
+		{"share/berth/workspaces/.berth/*.json", inJSON, "berth workspace rm --discard other"},
 	} {
 		files := "~/.local/" + format.files
 		said := u.sh(`for file in ` + files + `; do cp "$file" "$file.old"; ` + format.raise + `; done
@@ -178,4 +180,7 @@ func (u *user) checkNewerIsRefused() {
 			u.Errorf("%s: `%s` says %q, and not to upgrade", format.files, format.command, said)
 		}
 	}
+	// A check that is owed stays so, and does not keep commands from running.
+	u.sh(`cd ~/.local/state/berth/projects/app-*/running; printf '\142 of another shape' >1-1
+		(cd ~/app; berth run -- true 2>&1) | grep upgrade; test -s 1-1`)
 }

@@ -20,8 +20,9 @@ import (
 
 const (
 	// recordsDir is in the root. No workspace's name starts with a dot.
-	recordsDir   = ".berth"
-	recordSuffix = ".json"
+	recordsDir    = ".berth"
+	recordSuffix  = ".json"
+	recordVersion = 1
 	// lockLimit bounds the wait for another call, whose own steps are bounded.
 	lockLimit = time.Hour
 )
@@ -36,9 +37,10 @@ type slot struct {
 // record is the proof that berth made a directory, and says how far it came. It is kept
 // outside the workspace and the repository, both of which agents write.
 type record struct {
-	Repo   repository `json:"repo"`
-	Branch string     `json:"branch"`
-	Phase  phase      `json:"phase"`
+	Version int        `json:"version"`
+	Repo    repository `json:"repo"`
+	Branch  string     `json:"branch"`
+	Phase   phase      `json:"phase"`
 	// Start is the commit at which the branch is being made, until the workspace is.
 	Start string `json:"start,omitempty"`
 	// Given is as in [worktree.Filled].
@@ -85,14 +87,16 @@ func (s *slot) load() (found bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	if err := json.Unmarshal(data, &s.record); err != nil || !filepath.IsAbs(s.Repo.CommonDir) {
+	if err := json.Unmarshal(data, &s.record); s.Version > recordVersion {
+		return false, fmt.Errorf("%s was written by a newer berth; upgrade this one", s.file(recordSuffix))
+	} else if err != nil || !filepath.IsAbs(s.Repo.CommonDir) {
 		return false, fmt.Errorf("the record %s is damaged; delete it, and remove %s with git", s.file(recordSuffix), s.path())
 	}
 	return true, nil
 }
 
 func (s *slot) save(p phase) error {
-	s.Phase = p
+	s.Version, s.Phase = recordVersion, p
 	data, err := json.Marshal(s.record)
 	if err != nil {
 		return err

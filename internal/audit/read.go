@@ -60,7 +60,7 @@ func (r *reader) read(path string) error {
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		var l line
-		if json.Unmarshal(lines.Bytes(), &l) != nil {
+		if json.Unmarshal(lines.Bytes(), &l) != nil && l.Version <= version {
 			continue // empty, or cut short
 		}
 		id := callID{l.Session, l.Call}

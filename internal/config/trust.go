@@ -90,11 +90,11 @@ func (t Trust) load() (old accepted, stored []byte, err error) {
 	if err != nil {
 		return accepted{}, nil, err
 	}
-	if json.Unmarshal(stored, &old) != nil {
-		return accepted{}, stored, fmt.Errorf("%s: %w", t.path(), errDamaged)
-	}
-	if old.Version > acceptedVersion {
+	// The version comes first, and is known even if the rest has another shape.
+	if err := json.Unmarshal(stored, &old); old.Version > acceptedVersion {
 		return accepted{}, nil, fmt.Errorf("%s was written by a newer berth; upgrade this one", t.path())
+	} else if err != nil {
+		return accepted{}, stored, fmt.Errorf("%s: %w", t.path(), errDamaged)
 	}
 	return old, stored, nil
 }

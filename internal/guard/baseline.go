@@ -28,6 +28,8 @@ type baseline struct {
 	// GitDirs are the surveyed repositories, and WorkTrees those that have one.
 	GitDirs, WorkTrees []string
 	Items              []snapshot
+	// newer is set, and nothing else, if a later berth wrote it.
+	newer bool
 }
 
 const baselineVersion = 1
@@ -35,6 +37,7 @@ const baselineVersion = 1
 func (b *baseline) Code(c *codec.Coder) {
 	version := baselineVersion
 	if codec.Int(c, &version); version != baselineVersion {
+		b.newer = version > baselineVersion
 		return // leaves data over, which is an error
 	}
 	for _, list := range []*[]string{&b.Roots, &b.Trees, &b.Lifted, &b.GitDirs, &b.WorkTrees} {

@@ -231,7 +231,11 @@ func Recover(stateDir string) []string {
 			continue
 		}
 		w := Watch{stateDir: stateDir, record: record, path: path}
-		if w.baseline, err = readBaseline(path); err != nil || isResting(path) {
+		if w.baseline, err = readBaseline(path); w.baseline != nil && w.baseline.newer && !isResting(path) {
+			state.Unlock(record)
+			notices = append(notices, "a run of a newer berth was killed before its check of the guarded files; upgrade this one, which cannot make it")
+			continue
+		} else if err != nil || isResting(path) {
 			w.Cancel()
 			continue
 		}

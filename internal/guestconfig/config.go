@@ -177,7 +177,7 @@ func Load(dir string) (c Config, err error) {
 	if err != nil {
 		return c, err
 	}
-	if err := json.Unmarshal(data, &c); err != nil {
+	if err := json.Unmarshal(data, &c); err != nil && c.Version <= version {
 		return c, fmt.Errorf("%s: %w", path, err)
 	}
 	if c.Version != version {

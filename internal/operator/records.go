@@ -98,7 +98,7 @@ func (rs *records) load(id string) (r record, _ error) {
 		return r, nil
 	case err != nil:
 		return r, err
-	case json.Unmarshal(data, &r) != nil:
+	case json.Unmarshal(data, &r) != nil && r.Version <= recordVersion:
 		return r, fmt.Errorf("%s is damaged; remove it, which loses only the sandbox's journal", rs.path(id))
 	case r.Version > recordVersion:
 		return r, fmt.Errorf("%s was written by a newer berth; upgrade this one", rs.path(id))
