@@ -15,7 +15,7 @@ func FuzzCheckCost(f *testing.F) {
 		strings.Repeat("{,}", 10) + "x", strings.Repeat("{,}", 20) + "x", strings.Repeat("{{,}{,},}", 6) + "x",
 		strings.Repeat("{[}],,,}", 12) + "x", strings.Repeat("{,,,,,,,,,,,,,,,}", 6) + "x", "**/*.{go,m{d,od}}",
 	} {
-		f.Add(pattern+strings.Repeat("x", 40), "a/b.c") // a shorter string would be on the stack
+		f.Add("a/"+pattern+strings.Repeat("x", 40), "a/b.c") // without either end it would allocate nothing
 	}
 	f.Fuzz(func(t *testing.T, pattern, name string) {
 		if CheckCost(pattern) == nil {

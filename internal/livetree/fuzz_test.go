@@ -58,7 +58,7 @@ func FuzzList(f *testing.F) {
 	}
 	f.Add(listing(Top{Scope: Scope{Root: "/r", HiddenGlobs: []string{"/**/.env"}}}, Entry{Name: "d", Kind: Dir}, Entry{Name: "f", Kind: File}))
 	f.Add(listing(Top{}, Entry{Name: "..", Kind: Dir}))
-	f.Add(listing(Top{Scope: Scope{HiddenGlobs: []string{strings.Repeat("{,}", 20) + strings.Repeat("x", 40)}}}, Entry{Name: "d", Kind: Dir}))
+	f.Add(listing(Top{Scope: Scope{HiddenGlobs: []string{"/" + strings.Repeat("{,}", 20) + strings.Repeat("x", 40)}}}, Entry{Name: "d", Kind: Dir}))
 	f.Add([]byte{frameTop, 8, 0, 0, 0}) // only announced
 	f.Fuzz(func(t *testing.T, said []byte) {
 		cost.AtMost(t, 1<<20+10_000*len(said), func() {
