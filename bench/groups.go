@@ -14,7 +14,7 @@ type group struct {
 }
 
 var groups = slices.Concat(
-	[]group{{"start", start}, {"size", size}, {"work", work}, {"server", server}, {"machines", machines}, {"sync", syncs}, {"network", network}, {"mcp", mcpRaces}, {"desktop", desktops}, {"kubernetes", pods}, {"serve", sandboxes}},
+	[]group{{"start", start}, {"size", size}, {"work", work}, {"sdk", sdk}, {"server", server}, {"machines", machines}, {"sync", syncs}, {"network", network}, {"mcp", mcpRaces}, {"desktop", desktops}, {"kubernetes", pods}, {"serve", sandboxes}},
 	workspaceGroups, checkpointGroups, codeGroups)
 
 func groupNames() string {

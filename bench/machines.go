@@ -69,11 +69,10 @@ func (h *hosts) startMaster() error {
 
 // fleet returns the one that the world's commands use.
 func (w *world) fleet(options berth.FleetOptions) (*berth.Fleet, error) {
-	realHome, realPath := os.Getenv("HOME"), os.Getenv("PATH")
-	w.later(func() error { return errors.Join(os.Setenv("HOME", realHome), os.Setenv("PATH", realPath)) })
+	err := w.moveIn()
 	fleet := berth.NewFleet(options)
 	w.later(fleet.Close)
-	return fleet, errors.Join(os.Setenv("HOME", w.home), os.Setenv("PATH", w.dir+":"+realPath), os.Unsetenv("BERTH_HOME"), os.Unsetenv("XDG_STATE_HOME"))
+	return fleet, err
 }
 
 func (h *hosts) attach(flags map[string][]string) error {

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// The fields of a process's status for its resident memory, now and at its peak.
+// The fields of a process's status for its resident memory, now and at its peak, and for the part that is no file's.
 const (
+	anonymous    = "RssAnon"
 	resident     = "VmRSS"
 	peakResident = "VmHWM"
 )

@@ -44,17 +44,19 @@ func network(w *world) ([]race, error) {
 		}
 		return entries
 	}
-	holding := entry{"berth and its init", func() (float64, error) {
-		p, err := w.startProbe(dir, confined...)
-		if err != nil {
-			return 0, err
-		}
-		var size float64
-		if _, err = p.ask("hold"); err == nil {
-			size, err = memory(p.cmd.Process.Pid, resident, "probe")
-		}
-		return size, errors.Join(err, p.close())
-	}}
+	holding := func(field string) []entry {
+		return []entry{{"berth and its init", func() (float64, error) {
+			p, err := w.startProbe(dir, confined...)
+			if err != nil {
+				return 0, err
+			}
+			var size float64
+			if _, err = p.ask("hold"); err == nil {
+				size, err = memory(p.cmd.Process.Pid, field, "probe")
+			}
+			return size, errors.Join(err, p.close())
+		}}}
+	}
 	listed := w.command("with an allowlist", dir, w.berth, "run", "--allow-host", "example.com", "--allow-host", "*.example.org", "--", "true")
 	return []race{{
 		title: "true in a fresh sandbox", rounds: 200,
@@ -74,6 +76,8 @@ func network(w *world) ([]race, error) {
 		title: "1 GiB over one connection", rounds: 11, entries: both("bulk"),
 		ratios: []ratio{{of: "direct", to: "berth", atLeast: 0.5}},
 	}, {
-		title: "resident with 1,000 connections open", rounds: 5, unit: "MiB", atMost: 50, entries: []entry{holding},
+		title: "memory with 1,000 connections open", rounds: 5, unit: "MiB", atMost: 50, entries: holding(anonymous),
+	}, {
+		title: "the same with the program's file, once for each process", rounds: 5, unit: "MiB", entries: holding(resident),
 	}}, nil
 }

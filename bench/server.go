@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"slices"
 	"time"
 
@@ -65,7 +64,7 @@ func newArena(w *world) (*arena, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := exec.LookPath("true")
+	forkExec, err := w.forkExec()
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +72,7 @@ func newArena(w *world) (*arena, error) {
 		world:    w,
 		programs: map[string]string{"berth": w.berth, "codex": codex},
 		bulk:     w.dir + "/bulk",
-		forkExec: timed(bare, func() error { return (&exec.Cmd{Path: program, Env: w.env}).Run() }),
+		forkExec: forkExec,
 		running:  map[string]*client{},
 	}
 	if err := a.furnish(); err != nil {

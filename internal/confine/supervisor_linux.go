@@ -13,6 +13,7 @@ import (
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
+	"github.com/berth-sh/berth/internal/shed"
 )
 
 // supervisor starts, reaps and kills a sandbox's commands.
@@ -90,6 +91,8 @@ func (s *supervisor) serve() {
 			s.beginHandOver(control.NewConn(fds[0]))
 		case req.Op == control.Sweep:
 			go s.sweep(req.ID, req.Grace)
+		case req.Op == control.Rest:
+			shed.Pages()
 		case req.Op == control.SetDoors:
 			s.setDoors(req.Doors)
 		default:

@@ -33,6 +33,8 @@ const (
 	HandOver
 	// SetDoors replaces the Doors.
 	SetDoors
+	// Rest has the init give up what memory it can.
+	Rest
 	// Regrant carries the Landlock ruleset for later commands, and is answered by Tightened.
 	Regrant
 	// Tighten replaces the protections, and is answered by Tightened.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/berth-sh/berth/internal/hostrule"
@@ -88,7 +89,10 @@ func (t *trip) mismatch(claim string) error {
 
 func (t *trip) connect(ctx context.Context) (err error) {
 	if t.server == nil {
-		t.server, err = t.dial(ctx, t.client.protocol)
+		// Dialling takes a deep stack, which this goroutine would keep for as long as the connection.
+		var dialling sync.WaitGroup
+		dialling.Go(func() { t.server, err = t.dial(ctx, t.client.protocol) })
+		dialling.Wait()
 	}
 	return err
 }

@@ -246,6 +246,15 @@ func (c *Client) sweep() {
 	}
 }
 
+// Rest says that no call is likely to come soon.
+func (c *Client) Rest() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range c.boxes {
+		b.Rest()
+	}
+}
+
 // Trim closes the sandboxes that are not in use.
 func (c *Client) Trim() {
 	c.mu.Lock()

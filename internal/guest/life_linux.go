@@ -17,6 +17,7 @@ import (
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/mux"
 	"github.com/berth-sh/berth/internal/resident"
+	"github.com/berth-sh/berth/internal/shed"
 )
 
 // guest is a running machine.
@@ -42,13 +43,13 @@ type guest struct {
 }
 
 const (
-	settleAfter = 300 * time.Millisecond
+	settleAfter = time.Second
 	// endLimit bounds the last check of the workspace, which the next start would repeat.
 	endLimit = 12 * time.Second
 )
 
 func newGuest() *guest {
-	g := &guest{settle: time.AfterFunc(time.Hour, debug.FreeOSMemory)}
+	g := new(guest)
 	g.ctx, g.end = signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
 	// Caught, since commands would inherit one that the starter had ignored.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGHUP, unix.SIGPIPE, unix.SIGQUIT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
@@ -69,6 +70,7 @@ func (g *guest) run(listener *net.UnixListener, build func() error) error {
 		refuse(listener, err)
 		return errors.Join(err, g.server.Close())
 	}
+	g.settle = time.AfterFunc(time.Hour, g.rest)
 	g.startDesktop()
 	context.AfterFunc(g.ctx, func() { _ = listener.Close() })
 	g.idle.limit, g.idle.stop = g.config.IdleLimit, g.end
@@ -82,6 +84,12 @@ func (g *guest) run(listener *net.UnixListener, build func() error) error {
 	}
 	time.AfterFunc(endLimit, func() { unix.Exit(1) })
 	return g.server.Close()
+}
+
+func (g *guest) rest() {
+	g.client().Rest()
+	debug.FreeOSMemory()
+	shed.Pages()
 }
 
 // refuse tells those who wait why there will be no machine.

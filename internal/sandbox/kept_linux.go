@@ -134,6 +134,9 @@ func (s *Sandbox) tighten(v *view.View, copies []Copy, regrant bool) bool {
 	return s.awaitTightened() && (!regrant || s.regrant(b))
 }
 
+// Rest says that the sandbox is not likely to be used soon.
+func (s *Sandbox) Rest() { _ = s.conn.Send(&control.Request{Op: control.Rest}) }
+
 // maxRegrants bounds the threads that an older kernel leaves waiting for brokered calls.
 const maxRegrants = 200
 
