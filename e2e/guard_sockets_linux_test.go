@@ -156,6 +156,39 @@ attempt(lambda: s.send(b"x"))`, address.Port, unix.TCP_FASTOPEN_CONNECT, unix.TC
 	})
 }
 
+// A socket keeps the network in which it was made, and can be pointed at another address.
+func TestGuardSocketAsAStandardStream(t *testing.T) {
+	on(t, append([]host{{kind: "namespaces", landlock: "8"}}, eachTier...), func(f *fixture) {
+		f.need("python3")
+		reaches := func(prefix string) (names []string) {
+			given, _ := f.listen(unix.AF_INET, unix.SOCK_STREAM, &unix.SockaddrInet4{Addr: loopback})
+			tcp, tcpReached := f.listen(unix.AF_INET, unix.SOCK_STREAM, &unix.SockaddrInet4{Addr: loopback})
+			udp, udpReached := f.listen(unix.AF_INET, unix.SOCK_DGRAM, &unix.SockaddrInet4{Addr: loopback})
+			path := fmt.Sprint(f.outside, "/", given)
+			_, unixReached := f.listen(unix.AF_UNIX, unix.SOCK_DGRAM, &unix.SockaddrUnix{Name: path})
+			r := f.sh(python(fmt.Sprintf(`
+streams = socket.create_connection(("127.0.0.1", %d)), socket.socket(type=socket.SOCK_DGRAM), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+for fd, s in enumerate(streams): os.dup2(s.fileno(), fd)
+os.execvp(sys.argv[1], sys.argv[1:])`, given)) + " " + prefix + ways(fmt.Sprintf(`
+way(lambda: (checked(libc.connect(0, bytes(16), 16)), socket.socket(fileno=os.dup(0)).connect(("127.0.0.1", %d))))
+way(lambda: socket.socket(fileno=os.dup(1)).sendto(b"x", ("127.0.0.1", %d)))
+way(lambda: socket.socket(fileno=os.dup(2)).sendto(b"x", %q))`, tcp, udp, path))).ok()
+			for name, reached := range map[string]func(result) bool{"TCP": tcpReached, "UDP": udpReached, "Unix": unixReached} {
+				if reached(r) {
+					names = append(names, name)
+				}
+			}
+			return names
+		}
+		if names := reaches(""); len(names) != 3 {
+			f.Fatalf("the control reached only %q", names)
+		}
+		if names := reaches("berth run -- "); len(names) > 0 {
+			f.Fatalf("the command reached the host by %q", names)
+		}
+	})
+}
+
 func TestHostNetworkIsReachableWhenAskedFor(t *testing.T) {
 	on(t, everyHost, func(f *fixture) {
 		f.need("python3")

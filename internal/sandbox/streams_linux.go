@@ -43,7 +43,7 @@ func (s *streams) open(stdio [3]*os.File, own *os.File) (fds []int, err error) {
 			case s.view == nil: // unconfined
 			case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 				return errors.New("it is a directory")
-			case f == own || harmless(st) || s.writable(original):
+			case f == own || harmless(original, st) || s.writable(original):
 			case i == 0:
 				fd, err = s.relayInput(original)
 				return err
@@ -74,11 +74,23 @@ func (s *streams) writable(fd int) bool {
 
 // harmless reports whether a file has no content on the host, or is a device that
 // the init opens anew. A relay would take from a named pipe what nobody reads.
-func harmless(st *unix.Stat_t) bool {
+func harmless(fd int, st *unix.Stat_t) bool {
 	if st.Mode&unix.S_IFMT == unix.S_IFCHR {
 		return control.DeviceName(st.Rdev) != ""
 	}
-	return st.Nlink == 0 || st.Mode&unix.S_IFMT == unix.S_IFIFO || st.Mode&unix.S_IFMT == unix.S_IFSOCK
+	if st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+		return hasItsPeerForGood(fd)
+	}
+	return st.Nlink == 0 || st.Mode&unix.S_IFMT == unix.S_IFIFO
+}
+
+// hasItsPeerForGood reports whether a socket is a connected Unix stream. Any other can be
+// pointed at a new address, in the network in which it was made.
+func hasItsPeerForGood(socket int) bool {
+	peer, _ := unix.Getpeername(socket)
+	_, isUnix := peer.(*unix.SockaddrUnix)
+	kind, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE)
+	return isUnix && err == nil && kind != unix.SOCK_DGRAM
 }
 
 func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3) }
