@@ -57,7 +57,7 @@ func (c *mcpClient) tool(title, name, arguments, want string) entry {
 func mcpRaces(w *world) ([]race, error) {
 	small, smallErr := w.repository("small", 100)
 	large, largeErr := w.goTree(1)
-	program, lookErr := exec.LookPath("true")
+	forkExec, lookErr := w.forkExec()
 	if err := errors.Join(smallErr, largeErr, lookErr); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func mcpRaces(w *world) ([]race, error) {
 		title: "exec of true over MCP", rounds: 300,
 		entries: []entry{
 			c.tool("berth", "exec", `{"command":"true"}`, `"exit_code":0`),
-			timed(bare, func() error { return (&exec.Cmd{Path: program, Env: w.env}).Run() }),
+			forkExec,
 			w.command("bash -c true", small, "bash", "-c", "true"),
 			c.tool("run_code of return 1", "run_code", `{"code":"return 1"}`, `"value":1`),
 		},

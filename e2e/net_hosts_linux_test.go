@@ -146,6 +146,16 @@ func TestDenialReadsTheSameWhicheverWayTrafficLeaves(t *testing.T) {
 	})
 }
 
+func TestFailureForWantOfAnyHostSaysSo(t *testing.T) {
+	on(t, ordinary, func(f *fixture) {
+		const try = "curl -s http://203.0.113.1/" // from a network that has only a loopback
+		f.need("curl")
+		f.run(try).fails().says("no host is allowed", "--allow-host")
+		f.run(try + "; true").ok().quiet()
+		f.run("curl -s localhost:1").fails().quiet()
+	})
+}
+
 func TestAllowedHostsOpenNothingElse(t *testing.T) {
 	on(t, eachTier, func(f *fixture) {
 		f.need("python3")

@@ -11,10 +11,8 @@ import (
 // strayed reports whether a process has tried to reach the network, where there is no
 // way there and so no denial to tell of.
 func (s *supervisor) strayed() bool {
-	if s.plan.Kept || s.plan.HostNetwork || s.plan.Exits != control.NoExits {
-		return false
-	}
-	if !s.plan.Namespaces {
+	// Without namespaces a question to the resolver looks like any other use of UDP.
+	if s.plan.Kept || !s.plan.Namespaces || s.plan.HostNetwork || s.plan.Exits != control.NoExits {
 		return false
 	}
 	counters, _ := fspath.ReadFile("/proc/self/net/snmp", 64<<10)
