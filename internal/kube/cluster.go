@@ -59,7 +59,7 @@ func locate(settings map[string]string) error {
 	a := addressOf(settings)
 	if a.kubeconfig == "" {
 		files := clientcmd.NewDefaultClientConfigLoadingRules().GetLoadingPrecedence()
-		if i := slices.IndexFunc(files, func(file string) bool { return !filepath.IsAbs(file) }); i >= 0 {
+		if i := slices.IndexFunc(files, func(file string) bool { return file != "" && !filepath.IsAbs(file) }); i >= 0 {
 			return invalid("KUBECONFIG has the relative path %s; make it absolute, or use --set kubeconfig=%[1]s", files[i])
 		}
 		a.kubeconfig = strings.Join(slices.DeleteFunc(files, func(file string) bool { return !fspath.Exists(file) }), ":")

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/internal/testhost"
 )
@@ -58,10 +60,21 @@ func TestAPodThatCannotStartSaysWhyAndLeavesNothing(t *testing.T) {
 	same(m, "the records", m.berth("ls", "--json"), "[]")
 }
 
-func TestAnEvictedPodSaysSo(t *testing.T) {
+func TestAPodPreemptsAnotherAndSaysWhenItIsEvicted(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t)
-	m.berth(up("dev")...)
+	// A placeholder of low priority, as clusters have to keep a node ready.
+	disk := resource.MustParse(m.kubectl("get", "node/node", "-o", "jsonpath={.status.allocatable.ephemeral-storage}"))
+	most := fmt.Sprint(disk.Value() / 5 * 3)
+	m.apply(`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: placeholder}, value: -1}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: placeholder}, spec: {nodeName: node, priorityClassName: placeholder, serviceAccountName: berth,
+  terminationGracePeriodSeconds: 1, securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}},
+  containers: [{name: c, image: "` + testhost.BusyboxImage + `", resources: {requests: {ephemeral-storage: "` + most + `"}},
+    securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`)
+	m.berth(up("dev", "--set", "disk_request="+most, "--set", "disk_limit="+most)...)
+	same(m, "the objects, with the placeholder gone", len(m.objects()), 3)
+
 	pod, wait := m.pod("dev"), m.hold("dev")
 	m.write("eviction.json", fmt.Sprintf(`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":%q}}`, pod))
 	m.kubectl("create", "--raw", "/api/v1/namespaces/"+m.namespace+"/pods/"+pod+"/eviction", "-f", m.dir+"/eviction.json")

@@ -33,8 +33,9 @@ func (c *cluster) awaitStart(ctx context.Context, d *draft, pod *core.Pod, conta
 	err := c.follow(ctx, pod, func(gone bool) bool {
 		if why := unschedulable(pod); why != "" && nodeTimer == nil {
 			nodeTimer = time.AfterFunc(d.nodeWait, func() { end(startFailed("no node can take it: %s", why)) })
-		} else if pod.Spec.NodeName != "" && nodeTimer != nil {
+		} else if why == "" && nodeTimer != nil {
 			nodeTimer.Stop()
+			nodeTimer = nil
 		}
 		if why := whyOver(pod, gone); why != "" {
 			outcome = startFailed("%s", why)
@@ -80,6 +81,9 @@ func (c *cluster) heedEvents(ctx context.Context, d *draft, uid, container strin
 }
 
 func unschedulable(pod *core.Pod) string {
+	if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" { // the scheduler is making room on the second
+		return ""
+	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == core.PodScheduled && c.Status == core.ConditionFalse && c.Reason == core.PodReasonUnschedulable {
 			return c.Message

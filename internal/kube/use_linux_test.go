@@ -172,6 +172,7 @@ func TestBerthInAPodUsesItsAccount(t *testing.T) {
 func TestAMachineStaysWithItsCluster(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t)
+	m.env = append(m.env, "KUBECONFIG=:"+m.dir+"/home/.kube/config") // as adding to an unset variable leaves it
 	m.has(m.berth("doctor", "--provider", "kubernetes"), "ready", m.namespace, "runtime_class")
 	m.berth(up("dev")...)
 	path := m.dir + "/home/.kube/config"
