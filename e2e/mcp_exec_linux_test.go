@@ -103,6 +103,8 @@ func TestMCPOutlastsAMalformedMessage(t *testing.T) {
 			{"garbage", `"id":null,"error":{"code":-32700`},
 			{`[{"jsonrpc":"2.0","id":1,"method":"ping"}]`, `"id":null,"error":{"code":-32600`},
 			{`{"jsonrpc":"2.0","id":"deep","method":"tools/call","params":{"name":"exec","arguments":` + deep + "}}", `"id":"deep","error":{"code":-32600`},
+			{`{"jsonrpc":"2.0","id":{},"method":"ping"}`, `"id":null,"error":{"code":-32600`},
+			{`{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"is not answered"}}` + "\ngarbage", `"code":-32700`},
 			{"\r\n" + `{"jsonrpc":"2.0","id":1,"method":"ping"}` + "\r", `"id":1,"result"`},
 		} {
 			if _, err := fmt.Fprintln(r.stdin, c[0]); err != nil || !strings.Contains(r.line(), c[1]) {

@@ -79,9 +79,16 @@ func (in *input) refuse(line []byte, why error) {
 		ID      json.RawMessage `json:"id"`
 		Error   jsonrpc.Error   `json:"error"`
 	}
+	var sent struct{ ID, Method, Result, Error json.RawMessage }
 	code := int64(jsonrpc.CodeInvalidRequest)
-	if _ = json.Unmarshal(line, &answer); !json.Valid(line) { // the first is for the ID, if it has one
+	if _ = json.Unmarshal(line, &sent); !json.Valid(line) { // the first is for what can be read of it
 		code = jsonrpc.CodeParseError
+	}
+	if sent.Method == nil && (sent.Result != nil || sent.Error != nil) {
+		return // two sides that answered each other's errors would never stop
+	}
+	if !bytes.ContainsAny(sent.ID[:min(len(sent.ID), 1)], "{[tf") { // an ID is a string or a number
+		answer.ID = sent.ID
 	}
 	answer.Version, answer.Error = "2.0", jsonrpc.Error{Code: code, Message: fmt.Sprintf("%.200s", why)}
 	data, _ := json.Marshal(answer) // plain data
