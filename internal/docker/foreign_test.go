@@ -49,7 +49,7 @@ func TestTheEndOfInputPassesThroughSSH(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	defer conn.Close() //nolint:errcheck // all has been read
 	half, ok := conn.(client.CloseWriter)
 	if !ok || half.CloseWrite() != nil {
 		t.Fatal("its input cannot be closed")
