@@ -14,6 +14,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/berth-sh/berth/internal/wire"
@@ -79,7 +80,9 @@ env
 `
 
 // variableName also finds lines of a long value, which are harmless to unset.
-var variableName = regexp.MustCompile(`(?m)^([A-Za-z_]\w*)=`)
+var variableName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^([A-Za-z_]\w*)=`)
+})
 
 // survey learns what the machine is like.
 func (s *server) survey(ctx context.Context) error {
@@ -107,7 +110,7 @@ func (s *server) survey(ctx context.Context) error {
 	if s.shell.stat = gnuStat; fields[5] == "bsd" {
 		s.shell.stat = bsdStat
 	}
-	for _, match := range variableName.FindAllStringSubmatch(fields[6], maxVariables) {
+	for _, match := range variableName().FindAllStringSubmatch(fields[6], maxVariables) {
 		s.variables = append(s.variables, match[1])
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
@@ -74,7 +75,9 @@ func (t *translator) Write(p []byte) (int, error) {
 }
 
 // pathPlace matches where a call has paths, and not text that only looks like one.
-var pathPlace = regexp.MustCompile(`^/params/(path|paths/\d+|cwd|sourcePath|destinationPath|sandbox/.*)$`)
+var pathPlace = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^/params/(path|paths/\d+|cwd|sourcePath|destinationPath|sandbox/.*)$`)
+})
 
 func (t *translator) translate(message []byte) []byte {
 	to := t.to.Load()
@@ -96,7 +99,7 @@ func (t *translator) translate(message []byte) []byte {
 			return message
 		}
 		var p wire.Path
-		if !bytes.HasPrefix(value, []byte(`"file:`)) || !pathPlace.MatchString(string(d.StackPointer())) ||
+		if !bytes.HasPrefix(value, []byte(`"file:`)) || !pathPlace().MatchString(string(d.StackPointer())) ||
 			json.Unmarshal(value, &p) != nil || !fspath.Within(string(p), t.from) || fspath.Within(string(p), *to) {
 			continue
 		}
