@@ -36,7 +36,7 @@ func TestUndoTakesBackACommand(t *testing.T) {
 		f.sh("berth undo --dry-run").ok().prints("restore empty/\nrestore link\nremove  new/f\nrestore odd\\nname\nrevert  script\nrevert  tracked")
 		f.sh("berth undo").ok().prints("").says("undid 6 changes since checkpoint 1; `berth undo 2` takes that back")
 		f.sh(listTree).prints(strings.TrimSpace(before))
-		f.sh("berth diff; berth undo").ok().prints("").says("nothing to undo since checkpoint 1")
+		f.sh("berth diff; berth undo").ok().prints("").says("no file to undo since checkpoint 1")
 		f.sh("berth undo 2").ok()
 		f.sh(listTree).prints(strings.TrimSpace(after))
 		f.sh(listGit).prints(strings.TrimSpace(git))
@@ -51,6 +51,29 @@ func TestUndoTakesBackACommand(t *testing.T) {
 		if f.must(json.Unmarshal([]byte(f.sh("berth log --json").ok().out), &log)); len(log) != 5 || !log[0].Current || log[1].Undoing != 1 {
 			f.Fatalf("the log is %+v", log)
 		}
+	})
+}
+
+func TestUndoSaysWhatItCannotDoForGit(t *testing.T) {
+	on(t, ordinary[:1], func(f *fixture) {
+		const where = "git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD; git status --porcelain"
+		for _, c := range []struct{ before, mess string }{
+			{"echo 1 >f", "git add f"},
+			{"git add f; git commit -qm first; git pack-refs --all", "true"},
+			{"true", "git switch -qc other"},
+			{"git switch -q --detach", "git switch -q other"},
+		} {
+			before := f.sh(c.before + "; " + where).ok().out
+			f.sh("berth checkpoint >/dev/null; berth diff").ok().quiet()
+			f.sh(c.mess + "; echo mess >>f; git commit -qam mess; berth diff").ok().says("HEAD has moved")
+			_, advice, _ := strings.Cut(f.sh("berth undo").ok().says("HEAD has moved").err, "leaves it there; `")
+			command, _, _ := strings.Cut(advice, "`")
+			f.sh("(" + command + ") >/dev/null; " + where).ok().prints(strings.TrimSpace(before))
+		}
+		f.run("rm -rf .git f", "--checkpoint")
+		f.sh("berth diff").ok().says("gone or damaged")
+		f.sh("berth undo").exits(125).says("undid 1 change", "gone or damaged", "do not hold .git")
+		f.sh("cat f; git init -q; berth undo").exits(125).prints("1").says("gone or damaged")
 	})
 }
 

@@ -40,6 +40,12 @@ func TestTheSDKUndoesACommandInAMachine(t *testing.T) {
 		s.write("../patch", r.out)
 		s.sh("git apply ../patch && cat new/f && ! test -e lib/large").ok().prints("x")
 
+		if s.provider == "docker" {
+			s.sh("berth undo").oneLine("`berth undo --on dev`")
+			s.sh("berth log").ok().says("`berth log --on dev`")
+			s.sh("git commit -q --allow-empty -m more; berth undo --on dev -n").ok().says("HEAD has moved")
+		}
+
 		// A project's checkpoints outlast a local machine. Another's go with it.
 		stores := func() int {
 			found, _ := filepath.Glob(s.home + "/.local/state/berth/checkpoints/*")

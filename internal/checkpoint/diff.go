@@ -21,7 +21,7 @@ type Change struct {
 // Diff returns the changes since a checkpoint, and writes them to out unless that is nil.
 func (h *History) Diff(ctx context.Context, id int, out io.Writer) (changes []Change, err error) {
 	if !h.exists() {
-		return nil, errNone
+		return nil, ErrNone
 	}
 	// The patch waits in a file, so that a pager holds up no other call.
 	var spool *os.File

@@ -37,6 +37,17 @@ func MachineDir(stateDir, id string) (string, error) {
 	return filepath.Join(stateDir, "checkpoints", id), nil
 }
 
+// Machines returns the IDs of the machines that have a store of their own.
+func Machines(stateDir string) (ids []string) {
+	entries, _ := os.ReadDir(filepath.Join(stateDir, "checkpoints"))
+	for _, e := range entries {
+		if h := (History{Dir: filepath.Join(stateDir, "checkpoints", e.Name())}); !strings.HasPrefix(e.Name(), localPrefix) && h.exists() {
+			ids = append(ids, e.Name())
+		}
+	}
+	return ids
+}
+
 // RemoveMachine removes a machine's checkpoints, if it has any.
 func RemoveMachine(stateDir, id string) error {
 	dir, err := MachineDir(stateDir, id)

@@ -22,6 +22,8 @@ type History struct {
 	Connect func(ctx context.Context, root string, changes bool) (conn io.ReadWriteCloser, finish func(), err error)
 	// Guard is nil if the tree is served in a sandbox, which has a guard of its own.
 	Guard Guard
+	// WorkTree is the top of the tree if that is on this host, where checkpoints note git's HEAD.
+	WorkTree string
 }
 
 // Guard is the check of a workspace whose tree is served with the user's rights. A checkpoint

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-sh/berth/internal/codec"
+	"github.com/berth-sh/berth/internal/gitmeta"
 )
 
 // record is a checkpoint as it is stored.
@@ -23,6 +24,9 @@ type record struct {
 	spared []string
 	// checked says that the tree had nothing in it that the guard had yet to see.
 	checked bool
+	// hadRepo says that there was a sound repository, which stood at head.
+	hadRepo bool
+	head    gitmeta.Head
 }
 
 func (r *record) Code(c *codec.Coder) {
@@ -34,6 +38,12 @@ func (r *record) Code(c *codec.Coder) {
 	codec.Strings(c, &r.hiddenGlobs)
 	codec.Strings(c, &r.spared)
 	codec.Bool(c, &r.checked)
+	if c.Ended() {
+		return
+	}
+	codec.Bool(c, &r.hadRepo)
+	codec.String(c, &r.head.Branch)
+	codec.String(c, &r.head.Commit)
 }
 
 func (r *record) describe(current int) Checkpoint {
@@ -46,7 +56,8 @@ type missingError string
 func (e missingError) Error() string { return string(e) }
 func (missingError) Unwrap() error   { return fs.ErrNotExist }
 
-const errNone = missingError("there is no checkpoint yet; `berth checkpoint` takes one")
+// ErrNone says that a tree has no checkpoint at all.
+const ErrNone = missingError("there is no checkpoint yet; `berth checkpoint` takes one")
 
 func (s *store) current() (id int, err error) {
 	err = s.tx.QueryRow(`SELECT current FROM status`).Scan(&id)
@@ -81,7 +92,7 @@ func (s *store) record(id int) (record, error) {
 	case len(found) > 0:
 		return found[0], nil
 	case id == 0:
-		return record{}, errNone
+		return record{}, ErrNone
 	}
 	return record{}, missingError(fmt.Sprintf("there is no checkpoint %d; `berth log` lists them", id))
 }

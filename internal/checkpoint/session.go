@@ -92,6 +92,7 @@ func (s *session) save(c *scan, message string, undoing int) (record, error) {
 		time: time.Now().UnixNano(), message: message, undoing: undoing,
 		tree: c.tree, hidden: c.Hidden, hiddenGlobs: c.HiddenGlobs, checked: s.checked,
 	}
+	r.head, r.hadRepo = s.history.repo().Head()
 	err := s.add(&r)
 	return r, err
 }

@@ -19,7 +19,7 @@ type Left struct{ Path, Reason string }
 // Undo puts the tree back to a checkpoint, which becomes the current one.
 func (h *History) Undo(ctx context.Context, id int, dryRun bool) (u Undone, err error) {
 	if !h.exists() {
-		return u, errNone
+		return u, ErrNone
 	}
 	why := undoing
 	if dryRun {

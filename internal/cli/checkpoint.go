@@ -34,8 +34,10 @@ func checkpointCommand() *cobra.Command {
 		Long: `Save the project's files as they are, committed or not, and print the checkpoint's ID.
 
 Ignored files are left out and never touched, except those that .worktreeinclude lists.
-The project's own .git and what the policy hides are left out too. Checkpoints live in
-berth's state. Those of the last 7 days are kept, and always the 20 newest.`,
+What the policy hides is left out too. So is the project's own .git: a checkpoint cannot
+bring back commits, branches or a deleted repository, so push what you cannot lose.
+
+Checkpoints live in berth's state. Those of the last 7 days are kept, and always the 20 newest.`,
 		Example: `  berth checkpoint -m "before the refactoring"
   berth run --checkpoint --agent claude
   berth diff --stat
@@ -121,7 +123,33 @@ func withHistory(cmd *cobra.Command, work func(context.Context, *checkpoint.Hist
 	if err != nil {
 		return err
 	}
-	return work(ctx, h)
+	if err = work(ctx, h); errors.Is(err, checkpoint.ErrNone) {
+		return noCheckpoint(ctx, cmd)
+	}
+	return err
+}
+
+// noCheckpoint says that there is none, and where those are that the user may have meant.
+func noCheckpoint(ctx context.Context, cmd *cobra.Command) error {
+	p, err := currentProject()
+	if err != nil || cmd.Flag("on").Changed {
+		return checkpoint.ErrNone
+	}
+	f := &fleet.Fleet{Notify: say}
+	defer f.Close() //nolint:errcheck // it holds no lease
+	if names := site.Sharing(ctx, f, p.Root); len(names) > 0 {
+		return fmt.Errorf("this project's checkpoints were taken in a machine (%s), and are kept with it; try `%s --on %s`", aFew(names), cmd.CommandPath(), names[0])
+	}
+	return checkpoint.ErrNone
+}
+
+// reportHead says what has become of git's HEAD since a checkpoint.
+func reportHead(ctx context.Context, h *checkpoint.History, id int) error {
+	line, err := h.HeadSince(ctx, id)
+	if line != "" {
+		say(line)
+	}
+	return err
 }
 
 func withMachineHistory(ctx context.Context, name string, work func(context.Context, *checkpoint.History) error) error {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,7 +35,15 @@ The default is the checkpoint that you last took or went back to.`,
 				return err
 			}
 			return withHistory(cmd, func(ctx context.Context, h *checkpoint.History) error {
-				return showDiff(ctx, h, id, stat, cmd.OutOrStdout())
+				err := showDiff(ctx, h, id, stat, cmd.OutOrStdout())
+				if err == nil {
+					err = reportHead(ctx, h, id)
+				}
+				if errors.Is(err, checkpoint.ErrRepoLost) { // the patch is whole
+					say(err.Error())
+					return nil
+				}
+				return err
 			})
 		},
 	}

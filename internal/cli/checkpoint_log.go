@@ -28,7 +28,7 @@ func logCommand() *cobra.Command {
 				case asJSON:
 					return printJSON(cmd.OutOrStdout(), all)
 				case len(all) == 0:
-					say("there is no checkpoint yet; `berth checkpoint` takes one")
+					say(noCheckpoint(ctx, cmd).Error())
 					return nil
 				}
 				table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)

@@ -21,8 +21,11 @@ func undoCommand() *cobra.Command {
 went back to.
 
 It takes a checkpoint first, so it can itself be undone. If it is interrupted, run it again.
-Ignored files are never touched, except those that .worktreeinclude lists. Nor is the
-project's own .git, so commits stay.`,
+Ignored files are never touched, except those that .worktreeinclude lists.
+
+It cannot undo what was done to the project's own .git: commits, moved or deleted branches,
+or the loss of the repository. It says so if HEAD has moved, and fails, once the files are
+back, if the repository is gone or damaged.`,
 		Example: `  berth undo --dry-run
   berth undo 3`,
 		Args: cobra.MaximumNArgs(1),
@@ -37,7 +40,10 @@ project's own .git, so commits stay.`,
 				if done(); err != nil {
 					return err
 				}
-				return reportUndo(cmd.OutOrStdout(), u, dryRun, cmd.Flag("on").Value.String())
+				if err := reportUndo(cmd.OutOrStdout(), u, dryRun, cmd.Flag("on").Value.String()); err != nil {
+					return err
+				}
+				return reportHead(ctx, h, u.To)
 			})
 		},
 	}
@@ -59,7 +65,7 @@ func reportUndo(out io.Writer, u checkpoint.Undone, dryRun bool, machine string)
 	}
 	switch {
 	case len(u.Changes) == 0:
-		say(fmt.Sprintf("nothing to undo since checkpoint %d", u.To))
+		say(fmt.Sprintf("no file to undo since checkpoint %d", u.To))
 	case dryRun:
 		verbs := map[string]string{"added": "remove ", "modified": "revert ", "deleted": "restore"}
 		w := bufio.NewWriter(out)

@@ -28,6 +28,7 @@ The client starts this command; ` + "`berth connect`" + ` sets that up. The comp
 approval: one of the --allow flags, or your answer in the client.
 
 A checkpoint is saved before the first change, for ` + "`berth diff`" + ` and ` + "`berth undo`" + `.
+In a container or on another host it is kept with the machine, so give those --on NAME too.
 ` + "`berth audit`" + ` prints the calls.`,
 		Example: `  berth mcp --allow-host @npm
   berth mcp --on dev

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-sh/berth/internal/checkpoint"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/lease"
 	"github.com/berth-sh/berth/internal/mux"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/state"
@@ -41,6 +42,7 @@ func OfMachine(tether *fleet.Tether) (*checkpoint.History, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.WorkTree = cmp.Or(local, sharedTree(link.Record))
 	h.Connect = func(ctx context.Context, root string, changes bool) (io.ReadWriteCloser, func(), error) {
 		link, err := tether.Link(ctx)
 		if err != nil {
@@ -53,6 +55,34 @@ func OfMachine(tether *fleet.Tether) (*checkpoint.History, error) {
 		return stream, func() { hangUp(stream) }, nil
 	}
 	return &h, nil
+}
+
+// sharedTree returns the project that a container has mounted from this host, if it has one.
+func sharedTree(r *lease.Record) string {
+	if m := r.Machine; m.Provider == "docker" && m.Settings.Container == "" && !m.Settings.OwnDir {
+		if roots := project.Workspaces(m.Settings.Dir); len(roots) > 0 {
+			return roots[0]
+		}
+	}
+	return ""
+}
+
+// Sharing returns the names of the machines that work on the project at root, and have checkpoints of their own.
+func Sharing(ctx context.Context, f *fleet.Fleet, root string) (names []string) {
+	dirs, err := state.OfUser()
+	if err != nil {
+		return nil
+	}
+	for _, id := range checkpoint.Machines(dirs.State) {
+		leases, err := f.Leases(ctx)
+		if err != nil {
+			return nil
+		}
+		if r, err := leases.Get(lease.ByName(id)); err == nil && sharedTree(r) == root {
+			names = append(names, r.Title())
+		}
+	}
+	return names
 }
 
 func inState(path string, dirs state.Dirs) bool {

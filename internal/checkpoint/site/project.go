@@ -22,7 +22,7 @@ func OfProject(p *project.Project, r project.Request) (*checkpoint.History, erro
 		return nil, err
 	}
 	w := &workspace{project: p, request: r}
-	return &checkpoint.History{Dir: dir, Connect: w.connect, Guard: w}, nil
+	return &checkpoint.History{Dir: dir, Connect: w.connect, Guard: w, WorkTree: p.Root}, nil
 }
 
 // localDir returns the store of a directory on this host.

@@ -34,5 +34,5 @@ func InSandbox(host *executor.Host, root string) (*checkpoint.History, error) {
 			_ = client.Close() // no command has run in it
 		}, nil
 	}
-	return &checkpoint.History{Dir: dir, Connect: connect}, nil
+	return &checkpoint.History{Dir: dir, Connect: connect, WorkTree: root}, nil
 }
