@@ -92,20 +92,38 @@ func (a asker) ask(program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, 30*time.Second)
 	defer cancel()
 	env, path := a.environ()
+	home, err := a.homeFor(program)
+	if err != nil {
+		return nil, err
+	}
 	for _, dir := range path {
 		file, err := exec.LookPath(filepath.Join(dir, program))
 		if err != nil || a.isTainted(file) {
 			continue
 		}
 		cmd := exec.CommandContext(ctx, file, args...)
-		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", env, time.Second
+		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, "HOME="+home), time.Second
 		out, err := cmd.Output()
 		if err != nil {
-			return nil, fmt.Errorf("%s could not say where its registry is (%w); name the host instead", file, err)
+			return nil, fmt.Errorf("%s could not say where its registry is (%w%s); name the host instead", file, err, complaint(err))
 		}
 		return out, nil
 	}
 	return nil, fmt.Errorf("this asks %s where its registry is, and there is none in PATH outside the project; name the host instead", program)
+}
+
+// complaint returns the ends of what a tool that failed has said, without the passwords of URLs.
+func complaint(err error) string {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if !ok || len(exit.Stderr) == 0 {
+		return ""
+	}
+	said := regexp.MustCompile(`://\S*@`).ReplaceAllString(strings.Join(strings.Fields(string(exit.Stderr)), " "), "://")
+	const end = 150
+	if runes := []rune(said); len(runes) > 2*end {
+		said = string(runes[:end]) + " … " + string(runes[len(runes)-end:])
+	}
+	return ": " + said
 }
 
 // allow adds the host of a URL, and returns the URL without its user and password.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/berth-sh/berth/internal/config"
+	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/testhost"
 )
@@ -52,6 +53,21 @@ func TestNpmPresetIgnoresTheProject(t *testing.T) {
 	u.equal(p.Npm, "[@corp:registry=http://corp.test:4873/ registry=https://mirror.test/npm/]")
 }
 
+func TestAWritableHomeHasNoSay(t *testing.T) {
+	u := userOf(t, "npm")
+	wish := doors.Wish{Choices: config.Choices{Doors: config.Doors{AllowHosts: []string{"@npm"}}}, Tainted: []string{u.home}}
+	global := u.write(u.home+"/../npmrc", "registry=https://system.test/")
+	u.Setenv("NPM_CONFIG_GLOBALCONFIG", filepath.Clean(global))
+	u.write(u.home+"/.npmrc", "globalconfig="+u.home+"/other", `"@corp:registry"=https://planted.test/`)
+	p, err := doors.Resolve(t.Context(), wish)
+	u.equal([]any{p.Hosts, err}, "[[system.test] <nil>]")
+	u.equal(u.plan("@npm").Hosts, "[planted.test system.test]") // where it is not writable
+
+	u.write(u.home+"/.npmrc", "registry=https://planted.test/")
+	_, err = doors.Resolve(t.Context(), wish)
+	u.contains(err, ".npmrc names a registry, but commands can write")
+}
+
 func TestNpmRegistryWithAPassword(t *testing.T) {
 	u := userOf(t, "npm")
 	u.write(u.home+"/.npmrc", "registry=https://me:"+password+"@mirror.test/")
@@ -66,7 +82,8 @@ func TestToolThatFailsNamesTheCure(t *testing.T) {
 	u.Setenv("PATH", u.home)
 	for script, want := range map[string]string{
 		"exit 3": "could not say where its registry is (exit status 3); name the host instead", "echo what": "npm's answer",
-		`echo '{"registry": "file:///srv"}'`: "your settings name no registry on the network",
+		"echo no https://me:" + password + "@a.test/ >&2; exit 3": "(exit status 3: no https://a.test/)",
+		`echo '{"registry": "file:///srv"}'`:                      "your settings name no registry on the network",
 	} {
 		u.write(u.home+"/npm", "#!/bin/sh", script)
 		_, err := u.resolve(config.Doors{AllowHosts: []string{"@npm"}})
