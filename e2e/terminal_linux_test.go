@@ -237,3 +237,20 @@ for mode in os.O_WRONLY, os.O_RDWR, 3:
 		}
 	})
 }
+
+func TestDenialIsToldAtOnceUnlessThatWouldGarbleTheScreen(t *testing.T) {
+	on(t, ordinary[:1], func(f *fixture) {
+		f.write("try", perlGet("one.test:80", "/", "")+" >/dev/null; read _; stty -icanon\n"+
+			perlGet("two.test:80", "/", "")+" >/dev/null; echo drawn$((1+1)); read _")
+		s := f.login()
+		s.press("berth run --allow-host allowed.test -- sh try\n")
+		s.await("blocked one.test:80; allow it with --allow-host one.test\r\n")
+		s.press("\n")
+		drawing := s.await("drawn2")
+		s.press("\n")
+		if rest := drawing + s.await("blocked two.test:80"); strings.Contains(rest, "blocked") {
+			f.Fatalf("want each once, and the second at the end, got %q", rest)
+		}
+		s.exitCode("0")
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-sh/berth/internal/clip"
+	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/view"
 	"github.com/berth-sh/berth/provider"
 )
@@ -121,7 +122,7 @@ func SetUp(ctx context.Context, script string, run func(ctx context.Context, scr
 	stdout, stderr := &clip.Ends{Keep: 1000}, &clip.Ends{Keep: 1000}
 	code, err := run(ctx, script, stdout, stderr)
 	if err == nil && code != 0 {
-		err = errors.New(cmp.Or(oneLine(stderr), oneLine(stdout), fmt.Sprintf("exit code %d", code)))
+		err = errors.New(doors.WithFlagCures(cmp.Or(oneLine(stderr), oneLine(stdout), fmt.Sprintf("exit code %d", code))))
 	}
 	if err != nil {
 		return fmt.Errorf("the setup failed: %w", err)

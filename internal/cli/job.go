@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-sh/berth/internal/doors"
+	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/terminal"
 )
@@ -24,6 +26,9 @@ const (
 type job struct {
 	relay   *terminal.Relay // nil without a terminal
 	timeout time.Duration
+	denials *doors.Denials // nil without doors
+	// told, unless nil, is closed once the denials that were taken have been written.
+	told chan struct{}
 
 	signals chan os.Signal
 	process *sandbox.Process
@@ -72,6 +77,12 @@ func (j *job) run(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) 
 		return 0, err
 	}
 	j.attend()
+	defer func() {
+		if j.told != nil {
+			_, _ = box.Stop() // first, since stderr may be stuck
+			<-j.told
+		}
+	}()
 	status, err := j.process.Wait()
 	select {
 	case <-box.Idle():
@@ -94,10 +105,16 @@ func (j *job) attend() {
 	if j.relay != nil {
 		unread, stops = j.relay.Unread(), j.process.Stops()
 	}
+	var denied <-chan struct{}
+	if j.denials != nil {
+		denied = j.denials.News()
+	}
 	for {
 		select {
 		case <-j.process.Done():
 			return
+		case <-denied:
+			j.tellDenials()
 		case sig := <-j.signals:
 			j.forward(sig.(syscall.Signal)) //nolint:forcetypeassert // always so on Unix
 		case <-unread:
@@ -114,6 +131,26 @@ func (j *job) attend() {
 			j.process.Signal(sandbox.ToTree, syscall.SIGCONT)
 		}
 	}
+}
+
+// tellDenials spares the user the wait for a tool's retries. What it holds back is told at the end.
+func (j *job) tellDenials() {
+	end, ok := j.relay.LineEnd()
+	if !ok {
+		return
+	}
+	lines, earlier, told := j.denials.Take(), j.told, make(chan struct{})
+	j.told = told
+	// A command that has filled stderr must not hold up its timeout.
+	go func() {
+		defer close(told)
+		if earlier != nil {
+			<-earlier
+		}
+		for _, line := range lines {
+			terminal.WriteStderr("berth: " + printable.Line(line) + end)
+		}
+	}()
 }
 
 func (j *job) forward(sig syscall.Signal) {

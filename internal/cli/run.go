@@ -17,8 +17,10 @@ import (
 	"github.com/berth-sh/berth/internal/fspath"
 	_ "github.com/berth-sh/berth/internal/headstart" // starts the init
 	"github.com/berth-sh/berth/internal/initproc"
+	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/internal/terminal"
 )
 
@@ -99,13 +101,14 @@ func run(ctx context.Context, request project.Request, argv []string, timeout ti
 	if partial := session.Report().Partial(); partial != "" {
 		say(partial + "; see `berth doctor`")
 	}
+	j.denials = session.Denials()
 	if request.Agent != nil {
 		argv = request.Agent.Argv(session.View, argv)
 	}
 	code, err := j.run(ctx, session.Sandbox, sandbox.Command{Argv: argv, Env: session.Env, Dir: p.Dir, Stdio: stdio})
 	summary, closeErr := session.Finish()
 	if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
-		return explainExec(failed, p, session)
+		return explainExec(failed, argv, p, session)
 	}
 	if err == nil {
 		err = closeErr
@@ -125,10 +128,10 @@ func run(ctx context.Context, request project.Request, argv []string, timeout ti
 	return exitCode(code)
 }
 
-func explainExec(failed *sandbox.ExecError, p *project.Project, session *project.Session) error {
+func explainExec(failed *sandbox.ExecError, argv []string, p *project.Project, session *project.Session) error {
 	code, message := exitNotExecutable, failed.Error()
 	if errors.Is(failed, fs.ErrNotExist) || errors.Is(failed, syscall.ENOTDIR) {
-		code, message = exitNotFound, failed.Program+": command not found"
+		code, message = exitNotFound, failed.Program+": command not found"+perhapsMeant(argv)
 	}
 	if path, err := exec.LookPath(failed.Program); err == nil {
 		if path = fspath.Resolve(fspath.From(p.Dir, path)).Path; !session.View.Readable(path) {
@@ -139,4 +142,16 @@ func explainExec(failed *sandbox.ExecError, p *project.Project, session *project
 	}
 	say(message)
 	return exitCode(code)
+}
+
+// perhapsMeant returns advice for a command that was not found, if it looks like a known slip.
+func perhapsMeant(argv []string) string {
+	name := argv[0]
+	if strings.ContainsAny(name, " |;&") && len(argv) == 1 {
+		return "; for a line of shell, use `berth run -- sh -c " + printable.ShellWord(name) + "`"
+	}
+	if link, err := state.Shortcut(name); err == nil && (fspath.Exists(link) || len(argv) > 1 && argv[1] == "--") {
+		return "; for a command in a machine, use `berth exec " + printable.ShellWord(name) + " -- COMMAND`"
+	}
+	return ""
 }

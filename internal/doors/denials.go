@@ -13,9 +13,12 @@ import (
 // Denials tells those who follow of each denial, and keeps the first few for a summary.
 // The zero value is ready.
 type Denials struct {
-	mu        sync.Mutex
-	first     []egress.Denial
-	others    int
+	mu     sync.Mutex
+	first  []egress.Denial
+	others int
+	// taken is how many of first have been reported. news, unless nil, hears of one more.
+	taken     int
+	news      chan struct{}
 	followers []*follower
 	// told is when the user last heard of each.
 	told map[egress.Denial]time.Time
@@ -53,6 +56,7 @@ func (ds *Denials) note(d egress.Denial) (tell func(egress.Denial)) {
 	switch known := slices.Contains(ds.first, d); {
 	case !known && len(ds.first) < maxListed:
 		ds.first = append(ds.first, d)
+		ds.announce()
 	case !known:
 		ds.others++
 	}
@@ -98,13 +102,46 @@ func (ds *Denials) Follow(ctx context.Context) <-chan Followed {
 	return f.c
 }
 
-// Summary has a line for each of the first.
-func (ds *Denials) Summary() (lines []string) {
+func (ds *Denials) announce() {
+	select {
+	case ds.news <- struct{}{}:
+	default:
+	}
+}
+
+// News delivers when Take has something new.
+func (ds *Denials) News() <-chan struct{} {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	for _, d := range ds.first {
+	if ds.news == nil {
+		if ds.news = make(chan struct{}, 1); len(ds.first) > ds.taken {
+			ds.announce()
+		}
+	}
+	return ds.news
+}
+
+// Take returns lines of the summary ahead of time, which then lacks them.
+func (ds *Denials) Take() []string {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	lines := ds.untaken()
+	ds.taken = len(ds.first)
+	return lines
+}
+
+func (ds *Denials) untaken() (lines []string) {
+	for _, d := range ds.first[ds.taken:] {
 		lines = append(lines, d.Line(FlagCure))
 	}
+	return lines
+}
+
+// Summary has a line for each of the first.
+func (ds *Denials) Summary() []string {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	lines := ds.untaken()
 	if ds.others > 0 {
 		lines = append(lines, fmt.Sprintf("blocked %d more connections, to other hosts", ds.others))
 	}

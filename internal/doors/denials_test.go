@@ -53,3 +53,24 @@ func TestSlowFollowerLearnsWhatItMissed(t *testing.T) {
 	}
 	user{T: t}.equal([]any{last.Host, last.Dropped}, "[last.test 5]")
 }
+
+func TestWhatIsTakenEarlyIsNotRepeated(t *testing.T) {
+	u := user{T: t}
+	var ds doors.Denials
+	ds.Add(egress.Denial{Host: "a.test", Port: 1})
+	u.equal(len(ds.News()), "1")
+	u.equal(ds.Take(), "[blocked a.test:1]")
+	ds.Add(egress.Denial{Host: "a.test", Port: 1})
+	ds.Add(egress.Denial{Host: "b.test", Port: 1})
+	u.equal(ds.Summary(), "[blocked b.test:1]")
+}
+
+func TestCuresNameAPreset(t *testing.T) {
+	for rule, want := range map[string]string{
+		"registry.npmjs.org": "@npm, or name only registry.npmjs.org", "api.github.com": "@github, or name only api.github.com",
+		"github.com:22": "@github, or name only github.com:22", "pypi.org:8443": "pypi.org:8443", "notgithub.com": "notgithub.com",
+	} {
+		user{T: t}.equal(doors.FlagCure(rule), "--allow-host "+want)
+		user{T: t}.equal(doors.WithFlagCures(doors.MachineCure("box")(rule)), "--allow-host "+want)
+	}
+}

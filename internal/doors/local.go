@@ -12,7 +12,6 @@ import (
 	"github.com/berth-sh/berth/internal/egress"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/inlet"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/state"
 )
 
@@ -85,13 +84,3 @@ func (d Direct) Serve(ctx context.Context, conn egress.Conn, t egress.Target, _ 
 
 // Knock implements [inlet.Exit].
 func (d Direct) Knock(port uint16, _ uint32) { d.Gate.Knock(port) }
-
-// FlagCure says how a user allows a rule in a new sandbox.
-func FlagCure(rule string) string { return "--allow-host " + printable.ShellWord(rule) }
-
-// MachineCure returns what says so for a lasting machine.
-func MachineCure(machine string) func(rule string) string {
-	return func(rule string) string {
-		return "`berth allow " + machine + " " + printable.ShellWord(rule) + "` on the host"
-	}
-}

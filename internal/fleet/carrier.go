@@ -46,7 +46,7 @@ func (c *carrier) start(s doors.Setup) {
 	c.slots = make(chan struct{}, maxCarried)
 	c.gate.Denied, c.gate.Cure, c.gate.Reconsider = c.denied, doors.MachineCure(c.link.Record.Title()), c.reconsider
 	c.gate.Configure(s.Outside)
-	c.tether.denials.Tell(c.tether.fleet.Notify, c.gate.Cure)
+	c.tether.denials.Tell(c.tether.notifier(c.link), c.gate.Cure)
 	go func() {
 		if !c.take(ctx) {
 			return

@@ -58,9 +58,17 @@ func (f *Fleet) Borrow(ctx context.Context, link *lease.Link, withDoors bool) (*
 func (t *Tether) adopt(ctx context.Context, link *lease.Link) error {
 	t.link.Store(link)
 	if t.hangUp = func() {}; link.Session != nil {
-		t.hangUp = follow(link.Session, t.fleet.Notify)
+		t.hangUp = follow(link.Session, t.notifier(link))
 	}
 	return t.openDoors(ctx, link)
+}
+
+// notifier returns what tells the user of the notices of link's machine.
+func (t *Tether) notifier(link *lease.Link) func(string) {
+	if link.Record.Machine.Ready {
+		return t.fleet.Notify
+	}
+	return func(line string) { t.fleet.Notify(doors.WithFlagCures(line)) }
 }
 
 // follow passes on a machine's notices, until the function that it returns has had the last.

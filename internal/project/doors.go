@@ -109,6 +109,14 @@ func (s *Session) serveDoors() (err error) {
 	return err
 }
 
+// Denials is nil for a sandbox without doors. Finish tells of those that nobody has taken.
+func (s *Session) Denials() *doors.Denials {
+	if s.doors == nil {
+		return nil
+	}
+	return &s.doors.Denials
+}
+
 // drain gives what commands have sent a moment to arrive, and then ends their connections.
 func drain(done <-chan struct{}, cancel func()) {
 	defer cancel()

@@ -149,6 +149,26 @@ func (r *Relay) Release() {
 // which only the sandbox saw.
 func (r *Relay) Typed(sig unix.Signal) bool { return r.input.typed(sig) }
 
+// LineEnd returns what ends a line of berth's own on stderr. It returns false if one could garble
+// a program that draws on the terminal: the command, or another that shares the user's. r may be nil.
+func (r *Relay) LineEnd() (end string, ok bool) {
+	if r == nil || !r.isTTY[2] {
+		return "\n", true
+	}
+	inner, innerErr := unix.IoctlGetTermios(int(r.slave.Fd()), getMode)
+	outer, outerErr := unix.IoctlGetTermios(2, getMode)
+	switch {
+	case innerErr != nil || outerErr != nil || inner.Lflag&unix.ICANON == 0 || !r.Taken() && outer.Lflag&unix.ICANON == 0:
+		return "", false
+	case outer.Oflag&unix.OPOST == 0:
+		return "\r\n", true
+	}
+	return "\n", true
+}
+
+// WriteStderr is for a line while a command runs. Unlike [os.Stderr], it survives a closed pipe.
+func WriteStderr(text string) { writeAll(2, []byte(text)) }
+
 // Resize passes the window's size on.
 func (r *Relay) Resize() {
 	if size, err := unix.IoctlGetWinsize(r.out, unix.TIOCGWINSZ); err == nil {
