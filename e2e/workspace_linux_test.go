@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,6 +53,38 @@ func TestWorkspaceCommands(t *testing.T) {
 		f.sh("cd " + path + " && berth workspace rm fix/login --discard").ok().quiet()
 		f.sh("berth workspace rm fix/login").ok().says("has no workspace")
 		f.sh(noWorkspaceLeft).prints("fix/login\nmain\nrelease\ntopic")
+	})
+}
+
+func TestWorkspaceStartsWithTheProjectsTrust(t *testing.T) {
+	on(t, ordinary[:1], func(f *fixture) {
+		f.need("git")
+		f.env = append(f.env, "TOKEN="+secret, "OTHER=other")
+		f.write(".vscode/settings.json", "")
+		f.write("berth.toml", "env = ['TOKEN']\nwrite = ['.vscode', '"+f.outside+"']")
+		f.sh("git add . && " + commit).ok()
+		const use = ` && berth run -- sh -c 'echo $TOKEN$OTHER; touch .vscode/x "$0"/x' `
+		in := func(dir string) result { return f.sh("cd " + dir + use + f.outside) }
+		early := f.addWorkspace("early")
+		f.sh("berth trust").ok()
+		f.addWorkspace("early")
+		in(early).fails().prints("").says("not trusted")
+		path := f.addWorkspace("topic")
+		in(path).ok().prints(secret).quiet()
+		f.write(path+"/berth.toml", "env = ['TOKEN', 'OTHER']")
+		in(path).prints(secret).says(`not trusted to pass the variable "OTHER";`)
+		// A worktree is not berth's for pointing to the repository.
+		in("$(git worktree add -q ../by-hand && echo ../by-hand)").fails().prints("")
+
+		// The same words lead elsewhere there, as does a link that a branch has in a directory's place.
+		f.write("berth.toml", "write = ['.vscode', '..']")
+		f.sh("berth trust && git commit -qam up && git switch -qc linked && git rm -qr .vscode && ln -s ~ .vscode && git add . && git commit -qm link && git switch -q main").ok()
+		linked := f.addWorkspace("linked")
+		f.sh("cd " + linked + " && berth run -- true").ok().says(`not trusted to write "` + f.home + `", write "` + filepath.Dir(linked) + `";`)
+
+		const count = "; ls ~/.local/state/berth/projects/*/workspace | wc -l"
+		f.sh("berth workspace rm topic --discard" + count).prints("2")
+		f.sh("rm -r " + early + "; berth gc" + count).prints("1")
 	})
 }
 

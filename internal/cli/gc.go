@@ -23,7 +23,8 @@ func gcCommand() *cobra.Command {
 		Short: "Clean up after machines that are over",
 		Long: `Clean up after machines that are over: those whose time to live has ended, whose
 program has died, or that could not be removed before. It touches only what carries
-berth's labels. The work in a checkout is pulled first.
+berth's labels. The work in a checkout is pulled first. The caches and the trust of
+workspaces that were deleted by hand go too.
 
 It also looks for orphans, which other computers may have left, with each plugin that
 config.toml has a table for, or else with the one that --provider names.`,
@@ -36,6 +37,7 @@ config.toml has a table for, or else with the one that --provider names.`,
 			}
 			return withFleet(cmd.Context(), "cleaning up", func(ctx context.Context, f *berth.Fleet) error {
 				done, err := f.Collect(ctx)
+				forgetWorkspaces()
 				orphans, orphansErr := collectOrphans(ctx, f, place, discard)
 				return errors.Join(err, orphansErr, printCollected(cmd.OutOrStdout(), append(done, orphans...), asJSON))
 			})

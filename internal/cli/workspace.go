@@ -83,14 +83,23 @@ func workspaceAddCommand() *cobra.Command {
 
 A new branch starts from the base as origin has it now, and from your own if that cannot
 be fetched. The workspace gets its submodules, its LFS files, and a copy of the ignored
-files that .worktreeinclude lists. One that exists is left as it is.`,
+files that .worktreeinclude lists. What you have trusted this project's berth.toml with
+counts there too. One that exists is left as it is.`,
 		Example: "  berth workspace add fix-login\n  berth workspace add backport --base release-2 --json",
 		Args:    needBranch,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withWorktrees(cmd.Context(), "checking out "+args[0], func(ctx context.Context, git *workspace.Git) error {
+				forgetWorkspaces() // or one that was deleted by hand would come back with its trust
 				w, err := git.Provision(ctx, workspace.Request{Repo: ".", Base: base, Branch: args[0]})
 				if err != nil {
 					return errors.New(oneLine(err.Error()))
+				}
+				p, err := currentProject()
+				if err == nil {
+					err = p.AdoptWorkspace(w.Path)
+				}
+				if err != nil {
+					say("the workspace does not have this project's trust: " + err.Error())
 				}
 				if why := w.Base.FetchError; why != "" && why != hostgit.ErrNoOrigin.Error() {
 					say(fmt.Sprintf("%s starts at the local %.12s, since the base was not fetched: %s", w.Branch, w.Base.SHA, oneLine(why)))
@@ -189,11 +198,18 @@ func removeWorkspace(ctx context.Context, git *workspace.Git, name string, optio
 	entries, err := git.List(ctx, repo)
 	for _, e := range entries {
 		if e.Branch == name || e.Path == name || e.Path == path {
+			defer forgetWorkspaces()
 			return git.Release(ctx, e.Path, options)
 		}
 	}
 	if err == nil {
-		say(name + " has no workspace; `berth workspace ls` lists them")
+		say("nothing to remove, since " + name + " has no workspace; `berth workspace ls` lists them")
 	}
 	return err
+}
+
+func forgetWorkspaces() {
+	if err := project.ForgetWorkspaces(say); err != nil {
+		say("cannot remove the caches of a workspace that is gone: " + err.Error())
+	}
 }

@@ -195,3 +195,29 @@ func (t Trust) narrows(written string, denied denials) bool {
 	path := t.Project.Absolute(written)
 	return len(fspath.Resolve(path).Links) == 0 && fspath.Within(path, t.Project.Dir) && !denied.cover(path)
 }
+
+// Inherit starts t off with what the user has accepted for from, of which t's project is a copy.
+// Review then holds t's file to that. It does nothing if t has a record of its own.
+func (t Trust) Inherit(from Trust) error {
+	record, stored, err := from.load()
+	if err != nil || stored == nil || fspath.Exists(t.path()) {
+		return err
+	}
+	// A path in the project stands for the same one in the copy. Any other must lead where it did.
+	for written, quoted := range record.Targets {
+		target, _ := strconv.Unquote(quoted)
+		if fspath.Within(target, from.Project.Dir) && fspath.Within(t.Project.Absolute(written), t.Project.Dir) {
+			target = t.Project.Dir + target[len(from.Project.Dir):]
+		}
+		record.Targets[written] = strconv.Quote(target)
+		// Granted, one that is missing would keep every command from running.
+		if !fspath.Exists(target) && (t.Project.Creatable == nil || !t.Project.Creatable(target)) {
+			delete(record.Targets, written)
+		}
+	}
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(t.path(), data)
+}
