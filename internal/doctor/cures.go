@@ -48,7 +48,7 @@ func (h host) cures(d Diagnosis) []Cure {
 		return cures
 	}
 	if d.Tier != sandbox.Namespaces {
-		cures = append(cures, h.namespacesCure())
+		cures = append(cures, h.namespacesCure(d.Problem))
 	}
 	if d.Landlock == 0 {
 		cures = append(cures, Cure{Advice: `Use Linux 5.19 or later, with "landlock" in the lsm= list on the kernel's command line.`})
@@ -69,10 +69,13 @@ func (h host) cures(d Diagnosis) []Cure {
 	return cures
 }
 
-func (h host) namespacesCure() Cure {
+func (h host) namespacesCure(problem string) Cure {
 	switch {
+	case strings.Contains(problem, unix.ENOSPC.Error()) && (h.inContainer || h.sysctl("user.max_user_namespaces") != "0"):
+		return Cure{Advice: "No more user namespaces are allowed here. Run berth outside the sandbox that limits them, " +
+			"as `bwrap --disable-userns` does, or raise user.max_user_namespaces on the host."}
 	case h.inContainer:
-		return Cure{Advice: "This container forbids user namespaces, and is itself a boundary around berth's. To get them in Docker, " +
+		return Cure{Advice: "berth is in a container, which is itself a boundary. That, or a sandbox inside it, forbids user namespaces. If it is Docker, " +
 			"add --security-opt seccomp=unconfined --security-opt systempaths=unconfined, which weakens the container."}
 	case h.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
 		return Cure{

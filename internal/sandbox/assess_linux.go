@@ -54,7 +54,7 @@ func (b *blueprint) assess() error {
 	}
 	if !b.plan.Enclosed {
 		if private {
-			b.lacks("a private /tmp")
+			b.lacks("a private /tmp ($TMPDIR stands in for it)")
 		}
 		if !b.plan.HostNetwork {
 			b.lacks("a private loopback")

@@ -174,7 +174,7 @@ func (r Report) Partial() string {
 	if len(r.Missing) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("partial enforcement (%s tier), without %s", r.Tier, strings.Join(r.Missing, "; "))
+	return fmt.Sprintf("partial enforcement (%s tier), without %s", r.Tier, strings.Join(r.Missing, "; without "))
 }
 
 // UnenforceableError says that this host cannot enforce a policy.
