@@ -31,8 +31,23 @@ func TestExitCodes(t *testing.T) {
 		f.sh("berth run -- ~/.ssh/tool").exits(126).says("hidden from the sandbox")
 		f.sh("berth run").exits(125).says("no command")
 		f.sh("berth run --frob -- true").exits(125).says("--frob", "berth run --help")
-		f.sh("berth rnu").exits(125).says("did you mean run")
+		f.sh("berth run dev -- ls").exits(127).says("`berth exec dev -- COMMAND`")
+		f.sh("berth run -- 'ls -la'").exits(127).says("`berth run -- sh -c 'ls -la'`")
 		f.sh("berth run echo --help -n").ok().prints("--help -n")
+	})
+}
+
+func TestSlipsGetOneSuggestion(t *testing.T) {
+	on(t, ordinary[:1], func(f *fixture) {
+		for words, want := range map[string]string{
+			"rnu": "did you mean run?", "ps": "did you mean ls?", "down": "did you mean stop or rm?", "workspace remove x": "did you mean rm?",
+			"sh -c 'a b'": "`berth run -- sh -c 'a b'`", "help nosuch": "`berth --help` lists them", "checkpoint a b": "-m 'a b'",
+			"run --allow-host npm true": "write @npm", "run --allow-host @npm,@go true": "name each by itself",
+			"up k --provider kubernetes": "install.sh",
+		} {
+			f.sh("berth " + words).oneLine(want)
+		}
+		f.sh("berth help workspace add && berth help completion").ok()
 	})
 }
 

@@ -32,8 +32,23 @@ func TestAllowAppliesToALiveMachine(t *testing.T) {
 		if s.in(perlGet(second.address, "/", "")).fails(); second.requests.Load() != 0 {
 			s.Fatal("a port that is not allowed has been reached")
 		}
+		s.exec(s.upArgs("dev", "--allow-host", "@github")...).oneLine("`berth allow dev @github`")
 		s.exec("berth", "allow", "dev", "a b").oneLine("want one host")
 		s.exec("berth", "allow", "nobody", "example.test").oneLine("nobody")
+	})
+}
+
+func TestFailedSetupAdvisesTheFlag(t *testing.T) {
+	at(t, []place{onThisHost[0], overSSH}, func(s *site) {
+		s.sh("git commit -q --allow-empty -m first").ok()
+		flags := []string{"--checkout", "--allow-host", "allowed.test", "--setup", perlGet("denied.test:80", "/", "")}
+		if s.provider == "ssh" {
+			flags = append(flags, "--dir", s.home+"/own")
+		}
+		r := s.exec(s.upArgs("dev", flags...)...)
+		if r.exits(125).says("berth: blocked denied.test:80; allow it with --allow-host denied.test", "the setup failed"); strings.Contains(r.err, "berth allow") {
+			s.Fatal(r)
+		}
 	})
 }
 

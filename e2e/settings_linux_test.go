@@ -41,6 +41,7 @@ func TestHomeAndRootNeedAnExplicitWrite(t *testing.T) {
 	on(t, withNamespaces, func(f *fixture) {
 		f.sh("cd && berth run -- true").exits(125).says("--write " + f.home)
 		f.sh("cd / && berth run -- true").exits(125).says("--write /")
+		f.sh("cd /tmp && berth run -- true").exits(125).says("--write /tmp")
 		f.sh("cd && berth run --read-only -- touch x").fails()
 		f.sh("cd && berth run --write . -- touch x").ok()
 		f.sh("cd / && berth run --write / -- touch " + f.outside + "/x").ok()
@@ -52,8 +53,8 @@ func TestHomeAndRootNeedAnExplicitWrite(t *testing.T) {
 func TestEnvironment(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		f.env = append(f.env, "NAMED=n", "APP_A=a", "APP_B=b", "OTHER=o")
-		f.run(`echo "$NAMED $APP_A $APP_B $SET ${OTHER-unset} ${ABSENT-unset} $LANG $HOME"`,
-			"--env", "NAMED", "--env", "APP_*", "--env", "SET=x=1,y", "--env", "ABSENT").ok().prints("n a b x=1,y unset unset C.UTF-8 " + f.home)
+		f.run(`echo "$NAMED $APP_A $APP_B $SET ${OTHER-unset} ${ABSENT-unset} $LANG $BERTH_SANDBOX $HOME"`,
+			"--env", "NAMED", "--env", "APP_*", "--env", "SET=x=1,y", "--env", "ABSENT").ok().prints("n a b x=1,y unset unset C.UTF-8 1 " + f.home)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -60,19 +61,27 @@ A session is kept for 30 days.`,
 }
 
 func printAudit(out io.Writer, entries []audit.Entry) {
+	computers, outcomes := 1, 0
+	for _, e := range entries {
+		computers, outcomes = max(computers, utf8.RuneCountInString(e.Computer)), max(outcomes, utf8.RuneCountInString(outcome(e)))
+	}
 	session := ""
 	for _, e := range entries {
 		if e.Session != session {
 			session = e.Session
 			fmt.Fprintln(out, printable.Line(fmt.Sprintf("session %s: %s in %s", session, cmp.Or(e.Client, "a client"), e.Dir)))
 		}
-		if e.ExitCode != nil {
-			e.Outcome = "exit " + strconv.Itoa(*e.ExitCode)
-		}
 		if e.Parent != 0 {
 			e.Tool = "↳ " + e.Tool
 		}
-		fmt.Fprintln(out, printable.Line(fmt.Sprintf("  %s  %-8s %-17s %7.2fs  %s %s", e.Time.Local().Format(time.DateTime),
-			cmp.Or(e.Computer, "-"), e.Outcome, float64(e.Millis)/1000, e.Tool, e.Arguments)))
+		fmt.Fprintln(out, printable.Line(fmt.Sprintf("  %s  %-*s  %-*s %7.2fs  %s %s", e.Time.Local().Format(time.DateTime),
+			computers, cmp.Or(e.Computer, "-"), outcomes, outcome(e), float64(e.Millis)/1000, e.Tool, e.Arguments)))
 	}
+}
+
+func outcome(e audit.Entry) string {
+	if e.ExitCode != nil {
+		return "exit " + strconv.Itoa(*e.ExitCode)
+	}
+	return e.Outcome
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-sh/berth/internal/checkpoint"
 	"github.com/berth-sh/berth/internal/checkpoint/site"
 	"github.com/berth-sh/berth/internal/fleet"
+	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 )
 
@@ -42,7 +43,12 @@ Checkpoints live in berth's state. Those of the last 7 days are kept, and always
   berth run --checkpoint --agent claude
   berth diff --stat
   berth undo`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("a message needs -m, as in `berth checkpoint -m " + printable.ShellWord(strings.Join(args, " ")) + "`; `berth log` lists the checkpoints")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withHistory(cmd, func(ctx context.Context, h *checkpoint.History) error {
 				id, err := save(ctx, h, message)

@@ -43,6 +43,7 @@ func execCommand() *cobra.Command {
 		Short: "Run a command in a machine",
 		Long: `Run a command in a machine, which resumes if it is stopped.
 
+It starts in the machine's directory, wherever you are, unless you pass --dir.
 What the command leaves in the background lives on. The exit code is the command's, or
 124 timed out, 125 berth failed, 126 not executable, 127 not found, 128+n killed by signal n.`,
 		Example: `  berth exec dev -- sh -c 'npm start >/tmp/log 2>&1 &'

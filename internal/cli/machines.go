@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -14,9 +16,16 @@ import (
 	"github.com/berth-sh/berth/internal/fleet"
 )
 
-func newFleet() *berth.Fleet {
-	return berth.NewFleet(berth.FleetOptions{Notify: say, Progress: progress})
+// newFleet keeps from the user the notices that are noise to the command at hand.
+func newFleet(noise ...func(notice string) bool) *berth.Fleet {
+	return berth.NewFleet(berth.FleetOptions{Progress: progress, Notify: func(notice string) {
+		if !slices.ContainsFunc(noise, func(is func(string) bool) bool { return is(notice) }) {
+			say(notice)
+		}
+	}})
 }
+
+func isAboutEnforcement(notice string) bool { return strings.HasPrefix(notice, "partial enforcement") }
 
 // progress tells a user who is watching about slow work.
 func progress(line string) {
@@ -31,20 +40,20 @@ func slowly(doing string) (done func() bool) {
 }
 
 // withFleet runs work, which an interrupt cancels so that it can clean up. A second ends berth.
-func withFleet(ctx context.Context, doing string, work func(context.Context, *berth.Fleet) error) error {
+func withFleet(ctx context.Context, doing string, work func(context.Context, *berth.Fleet) error, noise ...func(string) bool) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	defer slowly(doing)()
-	f := newFleet()
+	f := newFleet(noise...)
 	defer f.Close() //nolint:errcheck // all is recorded by now
 	return work(ctx, f)
 }
 
 // attach connects to a machine, until done is called.
-func attach(ctx context.Context, name string) (_ *berth.Machine, done func(), _ error) {
+func attach(ctx context.Context, name string, noise ...func(string) bool) (_ *berth.Machine, done func(), _ error) {
 	defer slowly("connecting to " + name)()
-	f := newFleet()
+	f := newFleet(noise...)
 	m, err := f.Attach(ctx, name)
 	if err != nil {
 		_ = f.Close()

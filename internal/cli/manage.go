@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -28,6 +29,7 @@ func lsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withFleet(cmd.Context(), "asking the providers", func(ctx context.Context, f *berth.Fleet) error {
 				machines, err := f.List(ctx)
+				slices.SortStableFunc(machines, func(a, b berth.MachineInfo) int { return strings.Compare(a.Name, b.Name) })
 				switch {
 				case err != nil:
 					return err
@@ -107,14 +109,14 @@ func rmCommand() *cobra.Command {
 The project stays as it is, on this host or on an SSH host. A checkout with work that
 has not been pulled is refused.`,
 		Example: "  berth rm dev",
-	})
+	}, isAboutEnforcement)
 	cmd.Flags().BoolVar(&discard, "discard", false, "give up work that has not been pulled")
 	cmd.Flags().BoolVar(&forget, "forget", false, "do that, and drop berth's record even if the machine cannot be reached")
 	return cmd
 }
 
 // eachMachine makes cmd act on every machine that is named, even if it fails for one.
-func eachMachine(doing string, act func(*berth.Fleet, context.Context, string) error, cmd *cobra.Command) *cobra.Command {
+func eachMachine(doing string, act func(*berth.Fleet, context.Context, string) error, cmd *cobra.Command, noise ...func(string) bool) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if len(names) == 0 {
 			return needName(cmd, names)
@@ -124,7 +126,7 @@ func eachMachine(doing string, act func(*berth.Fleet, context.Context, string) e
 				err = errors.Join(err, act(f, ctx, name))
 			}
 			return err
-		})
+		}, noise...)
 	}
 	return cmd
 }

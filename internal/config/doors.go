@@ -34,6 +34,12 @@ func CheckHost(text string) error {
 	if slices.Contains(Presets, text) {
 		return nil
 	}
+	if slices.Contains(Presets, "@"+text) {
+		return fmt.Errorf("write @%s for the preset, or %q for a host of that name", text, text+".")
+	}
+	if strings.HasPrefix(text, "@") && strings.ContainsAny(text, ", ") {
+		return errors.New("want one preset; name each by itself, as in --allow-host @npm --allow-host @go")
+	}
 	if strings.HasPrefix(text, "@") {
 		return errors.New("there is no such preset; the presets are " + strings.Join(Presets, ", "))
 	}

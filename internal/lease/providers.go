@@ -34,6 +34,10 @@ func (m *Manager) Provider(name string) (provider.Provider, error) {
 	if p, err := m.lookUp(name, ""); p != nil || err != nil {
 		return p, err
 	}
+	if name == "kubernetes" {
+		return nil, provider.Errorf(provider.InvalidProvider,
+			"the provider kubernetes is the program berth-provider-kubernetes, which is neither beside berth nor in PATH; berth's install.sh installs both")
+	}
 	known := slices.Collect(maps.Keys(m.Providers))
 	if m.Plugins != nil {
 		known = append(known, m.Plugins()...)

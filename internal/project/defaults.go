@@ -31,7 +31,7 @@ func (p *Project) policy(choices config.Choices, r Request) (policy.Policy, *gua
 	case fspath.WithinAny(p.Root, workspaces):
 	case choices.ReadOnly:
 		projectAccess = policy.Read
-	case p.holdsHome(p.Root):
+	case p.holdsHome(p.Root), !p.own && slices.Contains(privateDirs, p.Root):
 		return policy.Policy{}, nil, fmt.Errorf(
 			"%s is too wide to be writable by default: run berth in a project, or pass --write %[1]s or --read-only", p.Root)
 	}

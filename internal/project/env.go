@@ -48,7 +48,7 @@ func (p *Project) defaultEnv(network policy.Network) []string {
 	if network == policy.HostNetwork {
 		more = proxyVariables
 	}
-	return slices.Concat(Passed(os.Environ(), more...), []string{"HOME=" + p.home, "PWD=" + p.Dir}, rootEnv())
+	return slices.Concat(Passed(os.Environ(), more...), []string{"HOME=" + p.home, "PWD=" + p.Dir, "BERTH_SANDBOX=1"}, rootEnv())
 }
 
 func rootEnv() []string {
