@@ -29,7 +29,6 @@ func lsCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withFleet(cmd.Context(), "asking the providers", func(ctx context.Context, f *berth.Fleet) error {
 				machines, err := f.List(ctx)
-				slices.SortStableFunc(machines, func(a, b berth.MachineInfo) int { return strings.Compare(a.Name, b.Name) })
 				switch {
 				case err != nil:
 					return err
@@ -45,6 +44,7 @@ func lsCommand() *cobra.Command {
 }
 
 func printMachines(out io.Writer, machines []berth.MachineInfo) error {
+	slices.SortStableFunc(machines, func(a, b berth.MachineInfo) int { return strings.Compare(a.Name, b.Name) })
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tPROVIDER\tSTATE\tENFORCEMENT\tENDS IN\tDIRECTORY")
 	for _, m := range machines {

@@ -71,7 +71,7 @@ func (h host) cures(d Diagnosis) []Cure {
 
 func (h host) namespacesCure(problem string) Cure {
 	switch {
-	case strings.Contains(problem, unix.ENOSPC.Error()) && (h.inContainer || h.sysctl("user.max_user_namespaces") != "0"):
+	case strings.Contains(problem, "limit on namespaces") && (h.inContainer || h.sysctl("user.max_user_namespaces") != "0"):
 		return Cure{Advice: "No more user namespaces are allowed here. Run berth outside the sandbox that limits them, " +
 			"as `bwrap --disable-userns` does, or raise user.max_user_namespaces on the host."}
 	case h.inContainer:

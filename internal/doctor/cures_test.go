@@ -23,7 +23,7 @@ func TestCureFitsTheCause(t *testing.T) {
 
 func TestALimitIsNotBlamedOnTheContainer(t *testing.T) {
 	h := host{inContainer: true, sysctl: func(string) string { return "" }}
-	for problem, want := range map[string]string{"clone: no space left on device": "--disable-userns", "clone: operation not permitted": "--security-opt"} {
+	for problem, want := range map[string]string{"the limit on namespaces is zero or used up": "--disable-userns", "clone: operation not permitted": "--security-opt"} {
 		if cure := h.namespacesCure(problem); !strings.Contains(cure.Advice, want) {
 			t.Errorf("for %q, want %q, got %q", problem, want, cure)
 		}
