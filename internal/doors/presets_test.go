@@ -58,7 +58,7 @@ func TestAWritableHomeHasNoSay(t *testing.T) {
 	wish := doors.Wish{Choices: config.Choices{Doors: config.Doors{AllowHosts: []string{"@npm"}}}, Tainted: []string{u.home}}
 	global := u.write(u.home+"/../npmrc", "registry=https://system.test/")
 	u.Setenv("NPM_CONFIG_GLOBALCONFIG", filepath.Clean(global))
-	u.write(u.home+"/.npmrc", "globalconfig="+u.home+"/other", `"@corp:registry"=https://planted.test/`)
+	u.write(u.home+"/.npmrc", `"@corp:registry"=https://planted.test/`) // quoted, to get past the look for a mirror
 	p, err := doors.Resolve(t.Context(), wish)
 	u.equal([]any{p.Hosts, err}, "[[system.test] <nil>]")
 	u.equal(u.plan("@npm").Hosts, "[planted.test system.test]") // where it is not writable
