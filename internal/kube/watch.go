@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,7 +19,7 @@ import (
 // It leaves the last one in pod. For a pod that has been removed, gone is set.
 func (c *cluster) follow(ctx context.Context, pod *core.Pod, see func(gone bool) (done bool)) error {
 	for attempt := 0; !see(false); attempt++ {
-		done, gone := false, false
+		done, gone, began := false, false, time.Now()
 		request := c.request(http.MethodGet, pods).Param("fieldSelector", "metadata.name="+pod.Name).Param("resourceVersion", pod.ResourceVersion)
 		err := c.watch(ctx, request, func(e watch.Event) bool {
 			if now, ok := e.Object.(*core.Pod); ok && now.UID == pod.UID {
@@ -27,6 +28,9 @@ func (c *cluster) follow(ctx context.Context, pod *core.Pod, see func(gone bool)
 			}
 			return done || gone
 		})
+		if err == nil && time.Since(began) > lastPause {
+			attempt = 0 // servers and proxies end a quiet watch
+		}
 		switch {
 		case done || gone:
 			return nil
