@@ -4,12 +4,12 @@
 
 die() { echo "$*" >&2; exit 1; }
 
-# wait_for SECONDS COMMAND...
+# wait_for SECONDS COMMAND... tries every PAUSE seconds.
 wait_for() {
   local end=$((SECONDS + $1)); shift
   until "$@" >/dev/null 2>&1; do
     [ $SECONDS -lt $end ] || return 1
-    sleep 0.1
+    sleep "${PAUSE:-0.1}"
   done
 }
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	crowdVariable = "BERTH_TEST_CROWD"
-	crowd         = 20
+	crowd         = 5
 )
 
 // acquireCrowd is a program that has many machines at once, and says a line for each.
@@ -50,8 +50,9 @@ func acquireCrowd() {
 	os.Exit(0)
 }
 
-func TestTwentyPodsLeaveNothing(t *testing.T) {
+func TestManyPodsLeaveNothing(t *testing.T) {
 	m := newTeam(t)
+	m.watchPlugin()
 	self, err := os.Executable()
 	m.ok(err)
 	m.env = append(m.env, crowdVariable+"=1")

@@ -180,6 +180,7 @@ func TestAMachineTakesAFixedNumberOfRequests(t *testing.T) {
 func TestABusyOrOldServer(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t)
+	m.watchPlugin()
 	var mu sync.Mutex
 	attempts := map[string]int{}
 	m.behindProxy(func(w http.ResponseWriter, r *http.Request) bool {

@@ -63,7 +63,7 @@ func newTeam(t *testing.T) *team {
 ---
 %s`, m.namespace, role))
 	m.token, m.project = m.kubectl("create", "token", "berth"), m.dir+"/project"
-	m.ok(errors.Join(os.Mkdir(m.project, 0o755), testhost.InstallAsPlugin(m.dir+"/bin", "kubernetes")))
+	m.ok(errors.Join(os.Mkdir(m.project, 0o755), os.Mkdir(m.dir+"/bin", 0o755), os.Symlink(testhost.KubernetesPlugin(t), m.dir+"/bin/"+pluginName)))
 	m.useServer(m.cluster.Server)
 	m.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
 	m.write("home/berth/config.toml", config)
@@ -75,6 +75,14 @@ func newTeam(t *testing.T) *team {
 		}
 	})
 	return m
+}
+
+const pluginName = "berth-provider-kubernetes"
+
+// watchPlugin makes this program the plugin, for the race detector. That costs much at each start.
+func (m *team) watchPlugin() {
+	m.ok(os.Remove(m.dir + "/bin/" + pluginName))
+	m.ok(testhost.InstallAsPlugin(m.dir+"/bin", "kubernetes"))
 }
 
 var rbac, _ = filepath.Abs("../../docs/kubernetes-rbac.yaml")

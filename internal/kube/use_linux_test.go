@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -19,6 +20,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	m := newTeam(t)
+	m.watchPlugin()
 	m.inProcess()
 	t.Cleanup(m.leavesNothing)
 	providertest.TestProvider(t, berth.FleetOptions{}, berth.Environment{Provider: "kubernetes"})
@@ -91,7 +93,7 @@ func TestAPodIsASandboxOfE2BsSDK(t *testing.T) {
 	server := m.command(m.program, "serve", "--listen", "127.0.0.1:0", "--token-file", m.dir+"/key")
 	printed, err := server.StdoutPipe()
 	m.ok(errors.Join(err, server.Start()))
-	defer func() { _, _ = server.Process.Signal(os.Interrupt), server.Wait() }()
+	defer func() { _, _ = server.Process.Signal(syscall.SIGTERM), server.Wait() }()
 	var url string
 	_, err = fmt.Fscanln(printed, &url)
 	m.ok(err)
@@ -152,19 +154,16 @@ func TestBerthInAPodUsesItsAccount(t *testing.T) {
   securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}},
   containers: [{name: c, image: "` + testhost.PodImage + `", securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`)
 	m.kubectl("wait", "--for=condition=Ready", "pod/caller", "--timeout=2m")
-	self, err := os.Executable()
-	m.ok(err)
-	for name, path := range map[string]string{"berth": m.program, "plugin": self} {
+	for name, path := range map[string]string{"berth": m.program, pluginName: testhost.KubernetesPlugin(t)} {
 		f, err := os.Open(path)
 		cmd := m.cluster.Command(m.ctx, "exec", "-i", "-n", m.namespace, "caller", "--", "install", "-D", "/dev/stdin", "/tmp/bin/"+name)
 		cmd.Stdin = f
 		m.ok(errors.Join(err, cmd.Run(), f.Close()))
 	}
 	out := m.kubectl("exec", "caller", "--", "sh", "-ec", fmt.Sprintf(`
-		printf '#!/bin/sh\n%s=1 GORACE=atexit_sleep_ms=0 exec /tmp/bin/plugin "$@"\n' | install /dev/stdin /tmp/bin/berth-provider-kubernetes
 		export HOME=/tmp/home; mkdir $HOME; cd
 		/tmp/bin/berth up inner --provider kubernetes --image %s --set cpu_request=10m
-		/tmp/bin/berth exec inner -- id -un; /tmp/bin/berth ls; /tmp/bin/berth rm inner`, testhost.PluginVariable, testhost.BusyboxImage))
+		/tmp/bin/berth exec inner -- id -un; /tmp/bin/berth ls; /tmp/bin/berth rm inner`, testhost.BusyboxImage))
 	m.has(out, "berth\n", m.namespace+"/berth-")
 	same(m, "the objects that are left", fmt.Sprint(m.objects()), "[pod/caller]")
 }

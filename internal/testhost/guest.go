@@ -56,7 +56,10 @@ func lockDir(dir string) (unlock func(), err error) {
 // file named "berth". If root built it, every user can run it.
 func BuildGuest() (string, error) { return guestOnce() }
 
-var guestOnce = sync.OnceValues(func() (string, error) {
+var guestOnce = sync.OnceValues(func() (string, error) { return buildProgram("berth") })
+
+// buildProgram builds one of cmd/ into a directory of its own, since berth takes plugins from beside itself.
+func buildProgram(name string) (string, error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
@@ -65,7 +68,7 @@ var guestOnce = sync.OnceValues(func() (string, error) {
 	if os.Geteuid() == 0 {
 		cache = "/var/cache"
 	}
-	dir := filepath.Join(cache, "berth-guests", state.Digest(root))
+	dir := filepath.Join(cache, "berth-guests", state.Digest(root+"/"+name))
 	unlock, err := lockDir(dir)
 	if err != nil {
 		return "", err
@@ -73,16 +76,16 @@ var guestOnce = sync.OnceValues(func() (string, error) {
 	defer unlock()
 
 	// go links nothing if its last output is up to date. Other processes may be
-	// using the guest, so that is replaced in one step.
-	built, next, guest := dir+"/built", dir+"/next", dir+"/berth"
-	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s", "-o", built, "./cmd/berth")
+	// using the program, so that is replaced in one step.
+	built, next, program := dir+"/built", dir+"/next", dir+"/"+name
+	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s", "-o", built, "./cmd/"+name)
 	build.Dir, build.Env = root, append(startEnv, "CGO_ENABLED=0") //nolint:gocritic // clipped
 	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the guest: %w\n%s", err, out)
+		return "", fmt.Errorf("building %s: %w\n%s", name, err, out)
 	}
 	_ = os.Remove(next)
-	return guest, errors.Join(os.Link(built, next), os.Rename(next, guest))
-})
+	return program, errors.Join(os.Link(built, next), os.Rename(next, program))
+}
 
 // PluginVariable is set, to the directory that it is installed in, when a test's program is to act as a plugin.
 const PluginVariable = "BERTH_TEST_PLUGIN"

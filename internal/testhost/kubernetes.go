@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/berth-sh/berth/internal/fspath"
@@ -25,7 +26,7 @@ const (
 	// BusyboxImage has all of BusyBox's commands, and NoShellImage only /bin/busybox.
 	BusyboxImage = "localhost/busybox:test"
 	NoShellImage = "localhost/no-shell:test"
-	// PodDesktopImage is [DesktopBase], once it has been added.
+	// PodDesktopImage is [DesktopBase] without its browser and OpenGL, once it has been added.
 	PodDesktopImage = "localhost/desktop:test"
 )
 
@@ -96,17 +97,19 @@ func (k *Kubernetes) serveRelay() {
 	}
 }
 
-func (k *Kubernetes) addImage(name string, tarball func() (string, error)) error {
+func (k *Kubernetes) addImage(name string, tarball func() (string, error), leaveOut ...string) error {
 	path, err := tarball()
 	if err == nil {
-		_, err = output(func(ctx context.Context) *exec.Cmd { return k.box.command(ctx, "load", path, name) })
+		args := append([]string{path, name}, leaveOut...)
+		_, err = output(func(ctx context.Context) *exec.Cmd { return k.box.command(ctx, "load", args...) })
 	}
 	return err
 }
 
 // AddDesktopImage adds [PodDesktopImage].
 func (k *Kubernetes) AddDesktopImage() error {
-	return k.addImage(PodDesktopImage, func() (string, error) { return desktopTarball() })
+	return k.addImage(PodDesktopImage, func() (string, error) { return desktopTarball() },
+		"./usr/lib/chromium", "./usr/lib/*/dri", "./usr/lib/*/libLLVM*", "./usr/lib/*/libz3*")
 }
 
 // Close ends the cluster and its pods, and removes its files.
@@ -135,4 +138,16 @@ var sharedKubernetes = lazily(StartKubernetes)
 func Cluster(tb testing.TB) *Kubernetes {
 	tb.Helper()
 	return sharedKubernetes(tb)
+}
+
+var pluginOnce = sync.OnceValues(func() (string, error) { return buildProgram("berth-provider-kubernetes") })
+
+// KubernetesPlugin is [Guest] for the plugin.
+func KubernetesPlugin(tb testing.TB) string {
+	tb.Helper()
+	path, err := pluginOnce()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return path
 }
