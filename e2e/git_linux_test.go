@@ -221,6 +221,20 @@ func (f *fixture) tick() {
 	f.eventually("the clock", func() bool { return now() != start })
 }
 
+func TestSwitchThatLeavesAGuardedFileBehindIsTold(t *testing.T) {
+	on(t, ordinary[:1], func(f *fixture) {
+		f.need("git")
+		f.write(".vscode/settings.json", "old")
+		f.sh("git add . && git commit -qm old && git switch -qc new && echo new >.vscode/settings.json && git commit -qam new").ok()
+		f.run("git read-tree HEAD").ok().quiet()
+		f.sh("git status -s; echo mine >.vscode/settings.json").ok()
+		f.run("touch f && git add f").ok().quiet()
+		f.sh("git restore .vscode").ok()
+		f.run("git switch main").ok().says("could not update 1 guarded file", "`git restore :/.vscode/settings.json`")
+		f.sh("git restore :/.vscode/settings.json && cat .vscode/*").ok().prints("old")
+	})
+}
+
 func TestNamedWriteLiftsAGuard(t *testing.T) {
 	on(t, bothTiers, func(f *fixture) {
 		f.need("git")

@@ -14,8 +14,8 @@ var ErrIndex = errors.New("unreadable git index")
 // Git enters these on a plain `git status`, and obeys their configuration.
 func Gitlinks(index []byte, hashSize int) (links []string, err error) {
 	const typeMask, gitlinkType = 0o170000, 0o160000
-	_, err = readIndex(index, hashSize, func(name []byte, mode uint32) {
-		if mode&typeMask == gitlinkType {
+	_, err = readIndex(index, hashSize, func(name, entry []byte) {
+		if binary.BigEndian.Uint32(entry[modeAt:])&typeMask == gitlinkType {
 			links = append(links, string(name))
 		}
 	})
@@ -25,13 +25,17 @@ func Gitlinks(index []byte, hashSize int) (links []string, err error) {
 	return links, nil
 }
 
+// The places of an entry's fields.
+const (
+	modeAt = 24
+	hashAt = 40
+)
+
 // readIndex visits each entry, and returns what follows them. The format is that of
 // gitformat-index(5), versions 2 to 4.
-func readIndex(index []byte, hashSize int, visit func(name []byte, mode uint32)) (rest []byte, err error) {
+func readIndex(index []byte, hashSize int, visit func(name, entry []byte)) (rest []byte, err error) {
 	const (
 		headerSize   = 12
-		modeAt       = 24
-		hashAt       = 40
 		extendedFlag = 0x4000
 		lengthMask   = 0xfff
 	)
@@ -63,7 +67,7 @@ func readIndex(index []byte, hashSize int, visit func(name []byte, mode uint32))
 			return nil, ErrIndex
 		}
 		name = append(name[:kept], rest[nameAt:nameAt+length]...)
-		visit(name, binary.BigEndian.Uint32(rest[modeAt:]))
+		visit(name, rest[:nameAt])
 		size := nameAt + length + 1
 		if version < 4 {
 			size = (size + 7) &^ 7

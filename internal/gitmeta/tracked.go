@@ -37,12 +37,28 @@ func (r Repo) Tracked() ([]string, error) {
 	return paths, err
 }
 
+// Unwritten returns the object, in binary, of each wanted path that git has put in the index
+// and has not seen in the work tree since. An entry then has no times and no inode.
+func (r Repo) Unwritten(wanted func(path string) bool) map[string]string {
+	objects, hashSize := map[string]string{}, r.HashSize()
+	index, _ := fspath.ReadFile(r.GitDir+"/index", maxIndex)
+	if _, err := readIndex(index, hashSize, func(name, entry []byte) {
+		const special = 0x70 // in conflict, or left out of a sparse checkout
+		if [modeAt]byte(entry) == [modeAt]byte{} && entry[hashAt+hashSize]&special == 0 && wanted(string(name)) {
+			objects[string(name)] = string(entry[hashAt : hashAt+hashSize])
+		}
+	}); err != nil {
+		return nil
+	}
+	return objects
+}
+
 func indexPaths(file string, hashSize int) (paths []string, rest []byte, err error) {
 	index, err := fspath.ReadFile(file, maxIndex)
 	if err != nil {
 		return nil, nil, err
 	}
-	rest, err = readIndex(index, hashSize, func(name []byte, _ uint32) { paths = append(paths, string(name)) })
+	rest, err = readIndex(index, hashSize, func(name, _ []byte) { paths = append(paths, string(name)) })
 	return paths, rest, err
 }
 

@@ -50,6 +50,7 @@ type Session struct {
 	request Request
 	caches  *toolcache.Caches
 	watch   *guard.Watch
+	index   indexWatch
 	// doors is nil if there are none.
 	doors   *doors.Local
 	closers []func()
@@ -109,6 +110,9 @@ func (s *Session) furnish(site sandbox.Site) (_ sandbox.Furnishing, err error) {
 		if s.watch, err = s.Watch(site.Tier); err != nil {
 			return nil, err
 		}
+		if site.Tier == sandbox.Namespaces {
+			s.index = s.project.watchIndex(site.View, s.survey)
+		}
 		if s.request.Meanwhile != nil {
 			s.request.Meanwhile()
 		}
@@ -125,7 +129,7 @@ func (s *Session) abandon() {
 	if s.watch != nil {
 		s.watch.Cancel()
 	}
-	s.caches, s.watch = nil, nil
+	s.caches, s.watch, s.index = nil, nil, indexWatch{}
 }
 
 // Finish ends the sandbox, then checks the workspace and tells the user what it
@@ -134,7 +138,7 @@ func (s *Session) Finish() (sandbox.Summary, error) {
 	defer s.caches.Release()
 	summary, _ := s.Stop() // Close has the error
 	// Checked before anything is said, since a write to a closed pipe is fatal.
-	notices := s.watch.End(summary.Wrote)
+	notices := append(s.watch.End(summary.Wrote), s.index.notice())
 	for _, c := range summary.Changed {
 		notices = append(notices, Unsaved(c))
 	}
