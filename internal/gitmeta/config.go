@@ -63,6 +63,7 @@ func ParseConfig(text string) (Config, error) {
 	p := parser{rest: strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")}
 	var config Config
 	section := ""
+	room := 4 * MaxConfig // for the keys, each of which repeats its section
 	for p.rest != "" && !p.failed {
 		switch c := p.rest[0]; {
 		case isSpace(c):
@@ -72,7 +73,8 @@ func ParseConfig(text string) (Config, error) {
 		case c == '[':
 			section = p.header()
 		case isLetter(c) && section != "":
-			config = append(config, p.setting(section))
+			config, room = append(config, p.setting(section)), room-len(section)
+			p.failed = p.failed || room < 0
 		default:
 			p.failed = true
 		}

@@ -1,6 +1,7 @@
 package gitmeta_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/berth-sh/berth/internal/gitmeta"
+	"github.com/berth-sh/berth/internal/testhost/cost"
 )
 
 // FuzzConfig checks that settings come back as they were written.
@@ -56,6 +58,18 @@ func FuzzIndex(f *testing.F) {
 			if err != nil || link == "" || strings.Contains(link, "\x00") || !slices.Contains(tracked, link) {
 				t.Fatalf("got %q and %v, of %q", links, err, tracked)
 			}
+		}
+	})
+}
+
+func TestRepeatedPrefixesCannotFillTheMemory(t *testing.T) {
+	config := "[" + strings.Repeat("a", 64<<10) + "]\n" + strings.Repeat("b\n", 4096)
+	entry := append(indexOf(4, "")[12:12+60], 0x0f, 0xff, 0) // which keeps the name before it
+	index := slices.Concat([]byte("DIRC\x00\x00\x00\x04\x00\x00\x04\x00"), entry, bytes.Repeat([]byte("a"), 256<<10), bytes.Repeat(slices.Concat([]byte{0}, entry), 1023), make([]byte, 21))
+	cost.AtMost(t, 32<<20, func() {
+		_, configErr := gitmeta.ParseConfig(config)
+		if _, err := gitmeta.Gitlinks(index, 20); err == nil || configErr == nil {
+			t.Errorf("got %v and %v", configErr, err)
 		}
 	})
 }

@@ -38,6 +38,8 @@ func readIndex(index []byte, hashSize int, visit func(name, entry []byte)) (rest
 		headerSize   = 12
 		extendedFlag = 0x4000
 		lengthMask   = 0xfff
+		// In version 4 a short entry can repeat all of the name before it. Git can open no longer one.
+		maxName = 4096
 	)
 	if len(index) < headerSize || string(index[:4]) != "DIRC" {
 		return nil, ErrIndex
@@ -63,7 +65,7 @@ func readIndex(index []byte, hashSize int, visit func(name, entry []byte)) (rest
 			kept, nameAt = len(name)-dropped, nameAt+size
 		}
 		length := bytes.IndexByte(rest[nameAt:], 0)
-		if length < 0 || kept < 0 || min(kept+length, lengthMask) != int(flags&lengthMask) {
+		if length < 0 || kept < 0 || kept > maxName || min(kept+length, lengthMask) != int(flags&lengthMask) {
 			return nil, ErrIndex
 		}
 		name = append(name[:kept], rest[nameAt:nameAt+length]...)

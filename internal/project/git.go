@@ -96,8 +96,14 @@ func Unsaved(c sandbox.ChangedCopy) string {
 	before, _ := gitmeta.ParseConfig(c.Files[0].Data)
 	after, _ := gitmeta.ParseConfig(c.Content)
 	var keys []string
+	sides := map[gitmeta.Setting]int{} // a bit for each that has it
+	for side, config := range []gitmeta.Config{before, after} {
+		for _, s := range config {
+			sides[s] |= 1 << side
+		}
+	}
 	for _, s := range slices.Concat(before, after) {
-		if !slices.Contains(before, s) || !slices.Contains(after, s) {
+		if sides[s] != 0b11 {
 			keys = append(keys, s.Key)
 		}
 	}

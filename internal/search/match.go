@@ -14,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth-sh/berth/internal/clip"
+	"github.com/berth-sh/berth/internal/glob"
 	"github.com/berth-sh/berth/internal/textfile"
 )
 
@@ -40,6 +41,9 @@ func (q Query) compile() (m *matcher, err error) {
 	m = &matcher{Query: q}
 	if m.Glob = strings.TrimPrefix(q.Glob, "./"); !doublestar.ValidatePattern(m.Glob) {
 		return nil, fmt.Errorf("glob: %q is malformed; put a backslash before a literal [ or {", q.Glob)
+	}
+	if err := glob.CheckCost(m.Glob); err != nil {
+		return nil, fmt.Errorf("glob: %w", err)
 	}
 	if strings.HasPrefix(q.Glob, "./") && !strings.Contains(m.Glob, "/") {
 		m.Glob = "/" + m.Glob
