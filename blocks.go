@@ -63,19 +63,24 @@ func (m *Machine) openHandle(ctx context.Context, name string, mode wire.OpenMod
 
 // transfer does all its work on a handle of its own, and starts over if the connection drops.
 func (m *Machine) transfer(ctx context.Context, name string, mode wire.OpenMode, work func(*execclient.Handle) error) error {
+	return m.inTurn(ctx, func() error {
+		handle, err := m.openHandle(ctx, name, mode)
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
+		return work(handle)
+	})
+}
+
+// inTurn waits until work can have a handle, and runs it again if the connection drops.
+func (m *Machine) inTurn(ctx context.Context, work func() error) error {
 	select {
 	case m.transfers <- struct{}{}:
 		defer func() { <-m.transfers }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	_, err := execclient.Again(func() (none struct{}, err error) {
-		handle, err := m.openHandle(ctx, name, mode)
-		if err != nil {
-			return none, err
-		}
-		defer handle.Close()
-		return none, work(handle)
-	})
+	_, err := execclient.Again(func() (none struct{}, _ error) { return none, work() })
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/fstest"
+	"testing/iotest"
 
 	"github.com/berth-sh/berth"
 )
@@ -180,6 +181,15 @@ func TestCallsThatOnlyBerthHas(t *testing.T) {
 			equal(s, len(must(m.ReadDir(s.ctx, "."))), 3)
 		}
 	})
+}
+
+func TestWriteFileFromKeepsTheOldFileIfItsSourceFails(t *testing.T) {
+	s := newSite(t, true)
+	m := s.dial(s.listen(), berth.DialOptions{})
+	s.ok(m.WriteFileFrom(s.ctx, "f", bytes.NewReader([]byte("old"))))
+	s.is(m.WriteFileFrom(s.ctx, "f", io.MultiReader(bytes.NewReader(noise(1000)), iotest.ErrReader(io.ErrNoProgress))), io.ErrNoProgress)
+	equal(s, s.get("f"), "old")
+	equal(s, len(must(os.ReadDir(s.dir))), 1)
 }
 
 func TestAtomicWriteReplacesOnlyFiles(t *testing.T) {

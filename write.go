@@ -2,15 +2,10 @@ package berth
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/berth-sh/berth/internal/execclient"
 	"github.com/berth-sh/berth/internal/wire"
@@ -20,9 +15,6 @@ const (
 	// A writer waits once so many bytes, or blocks, are unanswered.
 	maxWriteBehind       = 4 << 20
 	maxWriteBehindBlocks = 32
-
-	// maxAtomicMessage is the most that is worth holding in a server's memory at once.
-	maxAtomicMessage = 8 << 20
 )
 
 // WriteFile creates or truncates a file, and writes data of any size to it. It
@@ -47,69 +39,6 @@ func (m *Machine) writeFile(ctx context.Context, name string, data []byte) error
 	p, err := m.resolve(name)
 	if err == nil {
 		_, err = execclient.Call(ctx, m.client, wire.WriteFile, wire.WriteFileParams{PathParams: m.at(p), FileData: wire.FileData{Data: data}})
-	}
-	return err
-}
-
-// WriteFileAtomic is like [Machine.WriteFile], but a reader sees either the old
-// content or the new. The file keeps its permissions. Codex's server cannot.
-func (m *Machine) WriteFileAtomic(ctx context.Context, name string, data []byte) error {
-	p, err := m.resolveOnBerth(name, "replace a file atomically")
-	switch {
-	case err != nil:
-	case len(data) > maxAtomicMessage:
-		err = m.writeAndRename(ctx, p, data)
-	default:
-		params := wire.WriteAtomicParams{Path: p, FileData: wire.FileData{Data: data}, Sandbox: m.sandbox}
-		_, err = execclient.Call(ctx, m.client, wire.WriteAtomic, params)
-	}
-	return pathError("write", name, err)
-}
-
-func (m *Machine) writeAndRename(ctx context.Context, p wire.Path, data []byte) (err error) {
-	name, _, err := m.locate(ctx, string(p))
-	if err != nil {
-		return err
-	}
-	old, err := m.stat(ctx, name, false)
-	exists := err == nil
-	switch {
-	case exists && !old.Mode().IsRegular():
-		return fmt.Errorf("path `%s` is not a file", name)
-	case !exists && !errors.Is(explain(err), fs.ErrNotExist):
-		return err
-	}
-	temp := path.Join(path.Dir(name), ".berth-"+rand.Text())
-	defer func() {
-		if err == nil {
-			return
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-		defer cancel()
-		_ = m.Remove(ctx, temp) // the first error is the one to report
-	}()
-	if !exists {
-		err = m.writeFile(ctx, temp, data)
-	} else {
-		err = m.writeWithMode(ctx, temp, old.Mode(), data)
-	}
-	if err != nil {
-		return err
-	}
-	return errors.Unwrap(m.Rename(ctx, temp, name))
-}
-
-// writeWithMode writes a new file whose data is never more open to others than mode.
-func (m *Machine) writeWithMode(ctx context.Context, name string, mode fs.FileMode, data []byte) error {
-	err := m.writeFile(ctx, name, nil)
-	if err == nil {
-		err = errors.Unwrap(m.Chmod(ctx, name, 0o600))
-	}
-	if err == nil {
-		err = m.writeFile(ctx, name, data)
-	}
-	if err == nil {
-		err = errors.Unwrap(m.Chmod(ctx, name, mode))
 	}
 	return err
 }

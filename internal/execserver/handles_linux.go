@@ -121,14 +121,24 @@ func (c *conn) openFile(p *wire.OpenParams) (f *files.File, done func(), err err
 		f, err = look(c, p.Sandbox, func(s files.System) (*files.File, error) { return s.Open(p.Path, noLinks(p.FollowSymlinks)) })
 		return f, func() {}, err
 	}
-	system, done, err := c.files(p.Sandbox, true)
+	system, end, err := c.files(p.Sandbox, true)
 	if err != nil {
 		return nil, nil, err
 	}
-	if f, err = system.Create(p.Path, noLinks(p.FollowSymlinks)); err != nil {
-		done()
+	if p.Draft {
+		f, err = system.CreateDraft(p.Path, 0o666)
+	} else {
+		f, err = system.Create(p.Path, noLinks(p.FollowSymlinks))
 	}
-	return f, done, err
+	if err != nil {
+		end()
+	}
+	return f, func() {
+		if p.Draft {
+			system.Discard(p.Path)
+		}
+		end()
+	}, err
 }
 
 func (c *conn) readBlock(r reply[wire.Block], p *wire.ReadBlockParams) {

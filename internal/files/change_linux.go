@@ -15,13 +15,31 @@ import (
 
 func parent(name wire.Path) wire.Path { return wire.Path(path.Dir(string(name))) }
 
-// WriteFile creates or replaces a file.
+// WriteFile creates or replaces a file. One whose new content has no room keeps the old.
 func (s System) WriteFile(name wire.Path, data []byte, noLinks bool) error {
-	f, err := s.Create(name, noLinks)
+	f, err := s.open(name, unix.O_WRONLY|unix.O_CREAT, 0o666, noLinks)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(f.WriteAt(data, 0), f.Close())
+	if f.is(unix.S_IFREG) && f.Stat.Size > 0 {
+		err = f.makeRoom(int64(len(data)))
+	}
+	if err == nil {
+		err = f.WriteAt(data, 0)
+	}
+	return cmp.Or(err, f.Close())
+}
+
+// makeRoom empties the file, unless the disk could not then take size bytes.
+func (f *File) makeRoom(size int64) error {
+	const sector = 512
+	if size > f.Stat.Blocks*sector {
+		// Any other error is that of a file system which cannot tell.
+		if err := unix.Fallocate(f.FD, unix.FALLOC_FL_KEEP_SIZE, 0, size); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			return err
+		}
+	}
+	return unix.Ftruncate(f.FD, 0)
 }
 
 // WriteAtomic replaces a file, or a link's target, by renaming a complete one.
@@ -47,7 +65,7 @@ func (s System) WriteAtomic(name wire.Path, data []byte, mode *uint32) error {
 		initial = 0o600
 	}
 	temporary := join(parent(name), ".berth-"+rand.Text()[:12]+".tmp")
-	f, err := s.open(temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, initial, false)
+	f, err := s.CreateDraft(temporary, initial)
 	if err != nil {
 		return err
 	}
@@ -58,10 +76,22 @@ func (s System) WriteAtomic(name wire.Path, data []byte, mode *uint32) error {
 		err = s.Rename(temporary, name)
 	}
 	if err != nil {
-		_ = s.do(fileop.Call{Op: fileop.Remove, Path: string(temporary)})
+		s.Discard(temporary)
 	}
 	return err
 }
+
+// CreateDraft makes a new file that is to be renamed or discarded.
+func (s System) CreateDraft(name wire.Path, mode uint32) (*File, error) {
+	f, err := s.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode, false)
+	if errors.Is(err, unix.EMFILE) { // an init may have made it, and this process had no room for the descriptor
+		s.Discard(name)
+	}
+	return f, err
+}
+
+// Discard removes a draft, if it is still there.
+func (s System) Discard(name wire.Path) { _ = s.do(fileop.Call{Op: fileop.Remove, Path: string(name)}) }
 
 func checkMode(mode *uint32) error {
 	if mode != nil && *mode > 0o7777 {

@@ -214,6 +214,8 @@ type OpenParams struct {
 	Sandbox  *Sandbox `json:"sandbox,omitzero"`
 	// FollowSymlinks is as in [PathParams]. Only berth's server reads it.
 	FollowSymlinks *bool `json:"followSymlinks,omitzero"`
+	// Draft, with [OpenReplace], has berth's server make Path anew, and remove it when the handle or its connection ends.
+	Draft bool `json:"berthDraft,omitzero"`
 }
 
 // OpenMode is what a handle is for. The default is reading.
