@@ -7,7 +7,9 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -93,6 +95,11 @@ func TestServeBoundsBodiesSandboxesAndRates(t *testing.T) {
 			r.exits(http.StatusRequestEntityTooLarge).says("larger than the limit")
 		}
 		b.shell("ls -A; tr -d '\\0' <f | wc -c; wc -c <f").prints("f\n0\n6291456")
+		b.shell("mkfifo pipe").ok()
+		b.envd("GET", "/files?path=pipe", nil).exits(http.StatusBadRequest).says("not a regular file")
+		for _, size := range []int{1, 1 << 20} {
+			b.envd("POST", "/files?path=pipe", bytes.NewReader(large[:size])).exits(http.StatusBadRequest).says("not a regular file")
+		}
 		h.call("POST", "/v2/sandboxes", `{"timeout": "soon"}`).exits(http.StatusBadRequest).says("/timeout")
 		h.call("POST", "/v2/sandboxes", `{`).exits(http.StatusBadRequest).says("not valid JSON")
 		h.call("DELETE", "/sandboxes/"+b.ID, "").exits(http.StatusNoContent)
@@ -115,6 +122,25 @@ func TestServeBoundsBodiesSandboxesAndRates(t *testing.T) {
 		untilLimited(func() response { return h.request("GET", "/machines", nil) }, http.StatusUnauthorized)
 		untilLimited(func() response { return b.envd("GET", "/health", nil) }, http.StatusNoContent)
 		untilLimited(func() response { return h.call("GET", "/v2/sandboxes", "") }, http.StatusOK)
+	})
+}
+
+func TestAServerKilledDuringAnUploadLeavesOnlyTheOldFile(t *testing.T) {
+	at(t, localNamespace, func(s *site) {
+		h := s.serveHTTP()
+		b := h.create("")
+		b.shell("echo old >f").ok()
+		conn, err := net.Dial("tcp", strings.TrimPrefix(h.url, "http://"))
+		s.must(err)
+		defer conn.Close() //nolint:errcheck // its server is dead
+		_, err = fmt.Fprintf(conn, "POST /files?path=f HTTP/1.1\r\nHost: localhost\r\nE2b-Sandbox-Id: %s\r\nX-Access-Token: %s\r\nContent-Length: 9000000\r\n\r\n%s",
+			b.ID, b.Token, make([]byte, 2<<20))
+		s.must(err)
+		hasDraft := func() bool { return strings.Contains(b.shell("ls -A").out, ".berth-") }
+		s.eventually("the upload to begin", hasDraft)
+		h.end(syscall.SIGKILL)
+		s.eventually("its draft to go", func() bool { return !hasDraft() })
+		b.shell("cat f").prints("old")
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"github.com/berth-sh/berth/internal/web"
+	"github.com/berth-sh/berth/internal/wire"
 )
 
 func (l *link) download(w http.ResponseWriter, r *http.Request) error {
@@ -27,7 +27,7 @@ func (l *link) download(w http.ResponseWriter, r *http.Request) error {
 	}
 	file, err := l.Open(r.Context(), name)
 	if err != nil {
-		return err
+		return l.blameKind(r.Context(), name, err)
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 	var content io.ReadSeeker = file
@@ -37,7 +37,7 @@ func (l *link) download(w http.ResponseWriter, r *http.Request) error {
 	case info.IsDir():
 		return refuse("%s is a directory", name)
 	case info.Size() <= 64<<10: // as the kernel's own files say, whatever they hold
-		data, err := io.ReadAll(io.LimitReader(file, inPlace))
+		data, err := io.ReadAll(io.LimitReader(file, 4<<20))
 		if err != nil {
 			return err
 		}
@@ -155,53 +155,36 @@ func (c clientReader) Read(data []byte) (int, error) {
 	return n, err
 }
 
-// inPlace is the size up to which a file is held in memory until all of it has come.
-const inPlace = 4 << 20
-
 // save leaves an old file as it is unless all the new content arrives.
 func (l *link) save(ctx context.Context, name string, content io.Reader) error {
-	head, err := io.ReadAll(io.LimitReader(content, inPlace))
+	// What fits in one call is written in place, which the end of this server cannot interrupt.
+	head, err := io.ReadAll(io.LimitReader(content, wire.MaxBlock))
 	if err != nil {
 		return err
 	}
 	write := func() error { return l.WriteFile(ctx, name, head) }
-	if len(head) == inPlace {
-		write = func() error { return l.replace(ctx, name, io.MultiReader(bytes.NewReader(head), content)) }
+	if len(head) == wire.MaxBlock {
+		write = func() error { return l.WriteFileFrom(ctx, name, io.MultiReader(bytes.NewReader(head), content)) }
 	} else if err := write(); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return l.blameKind(ctx, name, err)
 	}
 	if err := l.MkdirAll(ctx, path.Dir(name)); err != nil {
 		return err
 	}
-	return write()
+	return l.blameKind(ctx, name, write())
 }
 
-// replace writes under another name first, unless name is a link or a device.
-func (l *link) replace(ctx context.Context, name string, content io.Reader) (err error) {
-	old, missing := l.Lstat(ctx, name)
-	draft := name
-	if missing != nil || old.Mode().IsRegular() {
-		draft = path.Join(path.Dir(name), ".berth-upload-"+rand.Text()[:8])
-		defer func() {
-			if err != nil {
-				tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-				defer cancel()
-				_ = l.Remove(tidying, draft) // it may not have been made
-			}
-		}()
-	}
-	file, err := l.Create(ctx, draft)
-	if err != nil {
+// blameKind makes an error the client's if it has named something that is no file.
+func (l *link) blameKind(ctx context.Context, name string, err error) error {
+	if err == nil || web.StatusOf(err) != http.StatusInternalServerError {
 		return err
 	}
-	if draft != name && missing == nil {
-		err = l.Chmod(ctx, draft, old.Mode())
+	info, statErr := l.Stat(ctx, name)
+	if statErr != nil {
+		info, statErr = l.Lstat(ctx, name)
 	}
-	if err == nil {
-		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, 256<<10))
+	if statErr == nil && !info.Mode().IsRegular() {
+		return refuse("%s is not a regular file", name)
 	}
-	if err = cmp.Or(err, file.Close()); err != nil || draft == name {
-		return err
-	}
-	return l.Rename(ctx, draft, name)
+	return err
 }
