@@ -97,6 +97,9 @@ func forkExec(program string, argv []string, attr *syscall.ProcAttr) (int, error
 			break
 		}
 	}
+	if errors.Is(failed, unix.EBADF) { // the child moves its descriptors above all others, which is beyond its limit
+		return 0, os.NewSyscallError("fork", unix.EMFILE)
+	}
 	if err := unix.Access(attr.Dir+"/.", unix.X_OK); err != nil {
 		return 0, fault(control.FaultDir, err)
 	}
