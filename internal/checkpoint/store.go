@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"database/sql"
 	"errors"
@@ -11,6 +12,8 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/berth-sh/berth/internal/state"
 )
 
 // version is that of the schema, and of all that is encoded in it but seen's listings.
@@ -100,6 +103,8 @@ func explain(dir string, err error) error {
 		return fmt.Errorf("cannot write the checkpoints in %s: %w", dir, syscall.ENOSPC)
 	case code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, errDamaged):
 		return fmt.Errorf("the checkpoints in %s are damaged: %w; remove that directory to start anew", dir, err)
+	case code == sqlite3.SQLITE_CANTOPEN || code == sqlite3.SQLITE_IOERR:
+		return fmt.Errorf("the checkpoints in %s: %w", dir, cmp.Or(state.Shortage(dir), err))
 	case code != 0:
 		return fmt.Errorf("the checkpoints in %s: %w", dir, err)
 	}

@@ -33,6 +33,10 @@ func (c exitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
 
 // Main runs the command line and returns the exit code.
 func Main(args []string) int {
+	if err := checkDescriptors(); err != nil {
+		complain(err)
+		return exitFailed
+	}
 	root := bareRoot()
 	switch { // the first three are timed
 	case len(args) > 0 && args[0] == "run":
@@ -60,6 +64,16 @@ func Main(args []string) int {
 	}
 	complain(err)
 	return exitFailed
+}
+
+// checkDescriptors forestalls the crash with which Go ends a program that has none for its poller.
+func checkDescriptors() error {
+	const fewest = 16
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil && limit.Cur < fewest {
+		return fmt.Errorf("%w: `ulimit -n` is %d; raise it", syscall.EMFILE, limit.Cur)
+	}
+	return nil
 }
 
 // Commands returns all of the command line, for what describes it.

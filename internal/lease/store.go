@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -16,6 +17,8 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/berth-sh/berth/internal/state"
 )
 
 // migrations lead from each version of the schema to the next. None is ever changed.
@@ -81,17 +84,25 @@ func (s *store) explain(err error) error {
 	if isDamage(err) {
 		return fmt.Errorf("berth's record of machines, %s, is damaged: %w; restore a copy, or move it aside and remove its machines by hand", s.path, err)
 	}
+	if code := codeOf(err); code == sqlite3.SQLITE_CANTOPEN || code == sqlite3.SQLITE_IOERR || code == sqlite3.SQLITE_FULL {
+		err = cmp.Or(state.Shortage(filepath.Dir(s.path)), err)
+	}
 	return fmt.Errorf("berth's record of machines, %s: %w", s.path, err)
 }
 
 var errVersion = errors.New("no berth writes its version")
 
-func isDamage(err error) bool {
+// codeOf returns SQLite's primary code, or zero.
+func codeOf(err error) int {
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		primary := failure.Code() & 0xff
-		return primary == sqlite3.SQLITE_CORRUPT || primary == sqlite3.SQLITE_NOTADB
+		return failure.Code() & 0xff
 	}
-	return errors.Is(err, sql.ErrNoRows) || errors.Is(err, errVersion)
+	return 0
+}
+
+func isDamage(err error) bool {
+	code := codeOf(err)
+	return code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, sql.ErrNoRows) || errors.Is(err, errVersion)
 }
 
 func (s *store) migrate(ctx context.Context) error {
