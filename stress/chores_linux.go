@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/internal/fspath"
 )
 
 // secret is in files that no command may read.
@@ -36,7 +37,10 @@ type household struct {
 	parcelFiles tree
 	// doubtful are machines that may have been made, or not removed.
 	doubtful []string
-	names    int
+	// small is the project of firstUse, and newStates are its states.
+	small     string
+	newStates []string
+	names     int
 }
 
 const lodger = "lodger"
@@ -49,9 +53,12 @@ type chore struct {
 
 // clientChores are done by a new process of berth's.
 var clientChores = []chore{
-	{"run", func(h *household, ctx context.Context, c cli, _ *rand.Rand) error { return h.probe().throughCLI(ctx, c, "run") }},
+	{"run", func(h *household, ctx context.Context, c cli, _ *rand.Rand) error {
+		return h.probe().throughCLI(ctx, c, "run")
+	}},
 	{"exec", (*household).execProbe},
 	{"up and rm", (*household).upAndRemove},
+	{"a first use", (*household).firstUse},
 	{"stop and resume", (*household).stopAndResume},
 	{"cp", (*household).copyIn},
 	{"checkpoint", func(h *household, ctx context.Context, c cli, _ *rand.Rand) error { return h.history.save(ctx, c) }},
@@ -68,7 +75,9 @@ var clientChores = []chore{
 // These are done by a server that is running.
 var (
 	sessionChores = []chore{
-		{"a command of a session", func(h *household, ctx context.Context, _ cli, _ *rand.Rand) error { return h.probe().throughSDK(ctx, h.session) }},
+		{"a command of a session", func(h *household, ctx context.Context, _ cli, _ *rand.Rand) error {
+			return h.probe().throughSDK(ctx, h.session)
+		}},
 		{"a write of a session", (*household).replaceFile},
 	}
 	apiChores = []chore{{"an upload", (*household).upload}, {"a sandbox", (*household).createAndRemove}}
@@ -81,6 +90,7 @@ func (w *world) newHousehold(ctx context.Context) (h *household, err error) {
 	for _, prepare := range []func() error{
 		func() (err error) { h.dir, err = w.project("household"); return err },
 		func() error { return errors.Join(h.parcelFiles.write(h.parcel), h.hideInProject()) },
+		func() (err error) { h.small, err = w.project("small"); return err },
 		func() (err error) { h.history, err = w.newHistory("history"); return err },
 		func() error { return errors.Join(h.history.change(r), h.history.save(ctx, h.cli)) },
 		func() error { return h.run(ctx, "up", lodger) },
@@ -150,6 +160,27 @@ func (h *household) upAndRemove(ctx context.Context, c cli, _ *rand.Rand) error 
 		return err
 	}
 	return errors.Join(h.probe().throughCLI(ctx, c, "exec", name), c.run(ctx, "rm", name))
+}
+
+// firstUse has a state of its own, on the same disk, in which nothing has been made yet.
+func (h *household) firstUse(ctx context.Context, c cli, _ *rand.Rand) error {
+	c.dir, c.berthHome = h.small, h.state()+"/"+h.newName()
+	h.newStates = append(h.newStates, c.berthHome)
+	return errors.Join(c.run(ctx, "checkpoint"), c.run(ctx, "up", "first"))
+}
+
+// clearStates checks that what firstUse has left can be used.
+func (h *household) clearStates(ctx context.Context) (err error) {
+	for _, state := range h.newStates {
+		c := cli{dir: h.small, berthHome: state}
+		err = errors.Join(err, c.run(ctx, "log"), c.run(ctx, "up", "first"), c.run(ctx, "rm", "first"), c.run(ctx, "gc"))
+		if left := strays(state); len(left) > 0 {
+			err = errors.Join(err, fmt.Errorf("left: %q", left))
+		}
+		err = errors.Join(err, fspath.RemoveTree(state))
+	}
+	h.newStates = nil
+	return err
 }
 
 func (h *household) stopAndResume(ctx context.Context, c cli, r *rand.Rand) error {
@@ -228,7 +259,7 @@ func (h *household) recover(when string, chores []chore, r *rand.Rand) {
 		h.check(ch.name+", "+when, step(func(ctx context.Context) error { return ch.do(h, ctx, h.cli, r) }))
 	}
 	h.check(when, step(func(ctx context.Context) error {
-		err := h.run(ctx, "gc")
+		err := errors.Join(h.clearStates(ctx), h.run(ctx, "gc"))
 		all, listErr := h.list(ctx)
 		for _, m := range all {
 			if slices.Contains(h.doubtful, m.Name) {

@@ -21,6 +21,8 @@ type cli struct {
 	dir string
 	// descriptors, unless zero, is the most that they may have.
 	descriptors int
+	// berthHome, unless empty, is used in place of the home directory's.
+	berthHome string
 }
 
 func (c cli) command(ctx context.Context, args ...string) *exec.Cmd {
@@ -28,7 +30,9 @@ func (c cli) command(ctx context.Context, args ...string) *exec.Cmd {
 	if c.descriptors > 0 {
 		cmd = exec.CommandContext(ctx, "sh", append([]string{"-c", `ulimit -n "$0" && exec berth "$@"`, strconv.Itoa(c.descriptors)}, args...)...)
 	}
-	cmd.Dir, cmd.WaitDelay = c.dir, patience
+	if cmd.Dir, cmd.WaitDelay = c.dir, patience; c.berthHome != "" {
+		cmd.Env = append(cmd.Environ(), "BERTH_HOME="+c.berthHome)
+	}
 	return cmd
 }
 

@@ -41,7 +41,7 @@ func descriptors(w *world) error {
 	var needs []string
 	for _, ch := range clientChores {
 		needed := w.sweep(ch.name, leastLimit, r, func(limit int) bool {
-			return h.attempt(fmt.Sprintf("with %d descriptors", limit), tooManyFiles, &outcomes, ch, cli{h.dir, limit}, r)
+			return h.attempt(fmt.Sprintf("with %d descriptors", limit), tooManyFiles, &outcomes, ch, cli{dir: h.dir, descriptors: limit}, r)
 		})
 		needs = append(needs, fmt.Sprint(ch.name, " ", needed))
 		// A guest keeps the limit of the client that has started it.

@@ -30,7 +30,7 @@ func drops(w *world) error {
 
 const (
 	dropClients = 4
-	// A connection carries up to 1<<sessionBits bytes, and a command or file up to a quarter of that.
+	// Most connections carry up to 1<<sessionBits bytes, and a file has up to a quarter of that.
 	sessionBits = 19
 )
 
@@ -40,18 +40,20 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
-	cut, err := newCutter(s.url, w.random(-1), sessionBits)
-	if err != nil {
-		return err
-	}
-	defer cut.close()
 	var clients [dropClients]*berth.Machine
+	var cutters [dropClients]*cutter
 	for i := range clients {
-		err := step(func(ctx context.Context) (err error) {
+		cut, err := newCutter(s.url, w.random(-i), sessionBits)
+		if err != nil {
+			return err
+		}
+		defer cut.close()
+		cutters[i] = cut
+		err = step(func(ctx context.Context) (err error) {
 			if clients[i], err = berth.Dial(ctx, cut.url, berth.DialOptions{}); err != nil {
 				return err
 			}
-			return echoJob(w.random(i)).throughSDK(ctx, clients[i])
+			return survive(ctx, clients[i], c.dir+"/warm", w.random(i))
 		})
 		if clients[i] != nil {
 			defer clients[i].Close() //nolint:errcheck // only a stream's closing can fail
@@ -61,15 +63,21 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 		}
 	}
 	before, count := restingCensus(), w.scaled(1000, 40)
-	cut.armed.Store(true)
+	for _, cut := range cutters {
+		cut.armed.Store(true)
+	}
 	w.share(dropClients, 0, count, func(ctx context.Context, worker, i int) {
-		w.check(fmt.Sprintf("round %d of %s", i, args), survive(ctx, clients[worker], fmt.Sprint(c.dir, "/", i), w.random(i)))
+		w.check(fmt.Sprintf("round %d of %s", i, args), survive(ctx, clients[worker], fmt.Sprint(c.dir, "/", s.pid(), "-", i), w.random(i)))
 	})
-	cut.armed.Store(false)
-	if cut.cuts.Load() == 0 {
+	var cuts int64
+	for _, cut := range cutters {
+		cut.armed.Store(false)
+		cuts += cut.cuts.Load()
+	}
+	if cuts == 0 {
 		return errors.New("no connection was cut")
 	}
-	w.figure(strings.Join(args[:2], " "), "%d cuts in %d rounds", cut.cuts.Load(), count)
+	w.figure(strings.Join(args[:2], " "), "%d cuts in %d rounds", cuts, count)
 	w.checkAtRest(before)
 	return nil
 }
@@ -102,7 +110,7 @@ func (w *world) dropUploads(c cli) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
-	cut, err := newCutter(s.url, w.random(-2), 23)
+	cut, err := newCutter(s.url, w.random(-1), 22)
 	if err != nil {
 		return err
 	}

@@ -114,6 +114,10 @@ func beInit() error {
 	if os.Getpid() != 1 {
 		return errors.New("this is not the first process of a namespace")
 	}
+	// What the user's shell has left open is none of the scenario's.
+	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return err
+	}
 	if err := mountDisks(p); err != nil {
 		return fmt.Errorf("mounting: %w", err)
 	}

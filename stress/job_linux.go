@@ -37,7 +37,7 @@ type outcome struct {
 
 // The exit codes of a job that does not end by itself.
 const (
-	timedOut = 124
+	timedOut  = 124
 	wasKilled = 128 + 9
 )
 
@@ -58,7 +58,9 @@ func randomJob(r *rand.Rand) job {
 	return echoJob(r)
 }
 
-func sh(script string, args ...string) []string { return append([]string{"sh", "-c", script, "sh"}, args...) }
+func sh(script string, args ...string) []string {
+	return append([]string{"sh", "-c", script, "sh"}, args...)
+}
 
 func echoJob(r *rand.Rand) job {
 	out, errOut, code := fmt.Sprint(r.Uint64()), fmt.Sprint(r.Uint64()), r.IntN(100)

@@ -57,7 +57,9 @@ type lifetime func(ctx context.Context, name string, r *rand.Rand) error
 
 func (y *yard) kindOf(i int) (string, lifetime) {
 	at := func(provider string) lifetime {
-		return func(ctx context.Context, name string, r *rand.Rand) error { return y.throughCLI(ctx, name, provider, r) }
+		return func(ctx context.Context, name string, r *rand.Rand) error {
+			return y.throughCLI(ctx, name, provider, r)
+		}
 	}
 	switch n := i % 12; {
 	case n == 0 && y.Docker != "":

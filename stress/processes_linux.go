@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/initproc"
 )
 
 type process struct {
@@ -52,7 +52,7 @@ func processes() (all []process) {
 // initsOf returns the inits of a server's sandboxes.
 func initsOf(server int) (pids []int) {
 	for _, p := range processes() {
-		if p.parent == server && p.args == control.InitName {
+		if p.parent == server && p.args == initproc.Name {
 			pids = append(pids, p.pid)
 		}
 	}

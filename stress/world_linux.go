@@ -22,7 +22,7 @@ import (
 const (
 	driverRole = "stress-driver"
 	// patience is how long one step may take before it counts as a hang.
-	patience = 2 * time.Minute
+	patience = time.Minute
 	// maxFaults ends a scenario early.
 	maxFaults = 25
 )
@@ -80,7 +80,7 @@ func (w *world) figure(name, format string, args ...any) {
 func (w *world) check(what string, err error) bool {
 	if err != nil {
 		w.faults.Add(1)
-		w.report(finding{Text: fmt.Sprintf("%s: %.3000s", what, err)})
+		w.report(finding{Text: fmt.Sprintf("%s: %.1200s", what, err)})
 	}
 	return err == nil
 }
