@@ -52,6 +52,23 @@ func TestFailedSetupAdvisesTheFlag(t *testing.T) {
 	})
 }
 
+func TestCommandsKeepNoiseToThemselves(t *testing.T) {
+	at(t, onThisHost[1:2], func(s *site) {
+		s.up("--allow-host", "allowed.test")
+		s.in("mkfifo go done; for i in 1 2; do read _ <go; " + perlGet("denied$i.test:80", "/", "") + "; echo >done; done >/dev/null 2>&1 &").ok()
+		const unattended = "echo >go; read _ <done; "
+		s.sh(unattended + "berth exec dev -- true").ok().says("blocked denied1.test")
+		if r := s.sh(unattended + "berth screenshot dev").says("has no desktop"); strings.Contains(r.err, "blocked") {
+			s.Fatal(r)
+		}
+		s.sh("git commit -q --allow-empty -m first; berth up copy --checkout; berth stop copy").ok().says("partial enforcement")
+		s.sh("berth ls | cut -d' ' -f1").prints("NAME\ncopy\ndev")
+		if r := s.sh("berth rm copy").ok(); r.err != "" {
+			s.Fatal(r)
+		}
+	})
+}
+
 func TestMachineUsesASecretThatIsStoredNowhere(t *testing.T) {
 	at(t, everyProvider, func(s *site) {
 		server := newHostServer(s.fixture)

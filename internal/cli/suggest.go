@@ -62,13 +62,17 @@ func suggest(parent *cobra.Command, args []string, helping bool) string {
 	case len(meant) > 0:
 		return "did you mean " + strings.Join(meant, " or ") + "?"
 	case runnable && notProgram == nil:
-		line := "berth run --"
-		for _, arg := range args {
-			line += " " + printable.ShellWord(arg)
-		}
-		return "to run that in a sandbox, use `" + line + "`"
+		return "to run that in a sandbox, use `berth run -- " + shellWords(args) + "`"
 	case runnable:
 		return "`berth --help` lists them, and `berth run -- PROGRAM` runs a program in a sandbox"
 	}
 	return "`" + parent.CommandPath() + " --help` lists them"
+}
+
+func shellWords(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = printable.ShellWord(arg)
+	}
+	return strings.Join(words, " ")
 }

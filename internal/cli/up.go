@@ -14,7 +14,6 @@ import (
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/fspath"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/provider"
 )
@@ -62,7 +61,7 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 					m, err = f.Attach(ctx, args[0])
 				}
 				if hosts := request.Flags.AllowHosts; errors.Is(err, provider.NameTaken) && len(hosts) > 0 && isMeant(ctx, f, args[0]) {
-					return fmt.Errorf("%s exists, with other settings; %s lets it reach more hosts, and for any other change `berth rm` it first", args[0], allowLine(args[0], hosts))
+					return fmt.Errorf("%s exists, with other settings; `berth allow %[1]s %s` lets it reach more hosts, and for any other change `berth rm` it first", args[0], shellWords(hosts))
 				}
 				if err == nil && len(env.Policy.Publish) > 0 && env.Provider != "" && env.Provider != "local" {
 					say("a remote machine's ports are published only while a caller is attached, as `berth shell` is; see also `berth forward`")
@@ -90,14 +89,6 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 	checkout.add(flags)
 	addPolicyFlags(flags, &request)
 	return cmd
-}
-
-func allowLine(machine string, hosts []string) string {
-	words := []string{"berth", "allow", machine}
-	for _, host := range hosts {
-		words = append(words, printable.ShellWord(host))
-	}
-	return "`" + strings.Join(words, " ") + "`"
 }
 
 func setScreen(s *provider.Settings) func(string) error {

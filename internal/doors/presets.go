@@ -96,13 +96,14 @@ func (a asker) ask(program string, args ...string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	env = append(env, "HOME="+home)
 	for _, dir := range path {
 		file, err := exec.LookPath(filepath.Join(dir, program))
 		if err != nil || a.isTainted(file) {
 			continue
 		}
 		cmd := exec.CommandContext(ctx, file, args...)
-		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, "HOME="+home), time.Second
+		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", env, time.Second
 		out, err := cmd.Output()
 		if err != nil {
 			return nil, fmt.Errorf("%s could not say where its registry is (%w%s); name the host instead", file, err, complaint(err))
