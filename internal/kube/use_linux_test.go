@@ -20,7 +20,6 @@ import (
 
 func TestConformance(t *testing.T) {
 	m := newTeam(t)
-	m.watchPlugin()
 	m.inProcess()
 	t.Cleanup(m.leavesNothing)
 	providertest.TestProvider(t, berth.FleetOptions{}, berth.Environment{Provider: "kubernetes"})
