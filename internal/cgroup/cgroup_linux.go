@@ -29,8 +29,9 @@ type Group struct {
 }
 
 // Limit sets a controller's limit in the group called name, making the group if
-// need be. Under cgroup v2 all controllers share one directory.
-func Limit(name, controller string, limit int64) (Group, error) {
+// need be. Under cgroup v2 all controllers share one directory. foretell hears of a
+// directory before it is made.
+func Limit(name, controller string, limit int64, foretell func(dir string)) (Group, error) {
 	own, unified, err := locate(controller)
 	if err != nil {
 		return Group{}, err
@@ -47,6 +48,7 @@ func Limit(name, controller string, limit int64) (Group, error) {
 		}
 	}
 	g := Group{Dir: filepath.Join(parent, name), unified: unified}
+	foretell(g.Dir)
 	err = os.Mkdir(g.Dir, 0o755)
 	if err != nil && !errors.Is(err, os.ErrExist) {
 		return Group{}, fmt.Errorf("no cgroup with the %s controller is delegated to this user (%w)", controller, err)
@@ -81,10 +83,11 @@ func (g Group) copyLimits(dir string) error {
 
 // LimitShared is like Limit for a group with several users. Each has a share, which
 // keeps the others from removing the group.
-func LimitShared(name, share, controller string, limit int64) (g Group, err error) {
+func LimitShared(name, share, controller string, limit int64, foretell func(dir string)) (g Group, err error) {
 	for range 10 {
-		if g, err = Limit(name, controller, limit); err == nil {
+		if g, err = Limit(name, controller, limit, foretell); err == nil {
 			g.Share = share
+			foretell(filepath.Join(g.Dir, share))
 			err = os.Mkdir(filepath.Join(g.Dir, share), 0o755)
 		}
 		if errors.Is(err, os.ErrExist) {

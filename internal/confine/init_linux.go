@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -28,7 +29,16 @@ func init() {
 func run(conn *control.Conn) int {
 	spawner, leaky := newSpawner(), dropInherited()
 	var plan control.Plan
+	var foretold []string
+	defer func() {
+		for _, dir := range slices.Backward(foretold) {
+			_ = unix.Rmdir(dir)
+		}
+	}()
 	fds, err := conn.Receive(&plan)
+	for ; err == nil && plan.Foretold != ""; fds, err = conn.Receive(&plan) {
+		foretold = append(foretold, plan.Foretold)
+	}
 	if err != nil {
 		return 1
 	}
@@ -52,6 +62,7 @@ func run(conn *control.Conn) int {
 		s.cleanUp()
 		return 1
 	}
+	foretold = nil // shutDown sees to them
 	if s.saidReady || conn.Send(&control.Event{Kind: control.Ready}, handed...) == nil {
 		// Package initialisers are locked to a thread, which makes each handover wake two.
 		served := make(chan struct{})

@@ -83,6 +83,9 @@ type Plan struct {
 	TempDir string
 	// OwnsTempDir has the init remove it, once no other init has it locked.
 	OwnsTempDir bool
+	// Foretold, unless empty, is all that this message says, and the plan is still to come. It is a
+	// directory that berth is about to make, which the init removes if no sandbox comes of it.
+	Foretold string
 
 	// Eager asks for Ready as soon as the tier is known to work, so that the first
 	// command is on its way while the mounts are placed. A later failure is Closed.
@@ -123,6 +126,7 @@ func (p *Plan) Code(c *codec.Coder) {
 	codec.Strings(c, &p.Writable)
 	codec.String(c, &p.TempDir)
 	codec.Bool(c, &p.OwnsTempDir)
+	codec.String(c, &p.Foretold)
 	codec.Bool(c, &p.Eager)
 	codec.Bool(c, &p.Terminal)
 	codec.Int(c, &p.SpareTerminals)

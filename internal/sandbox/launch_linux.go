@@ -53,3 +53,7 @@ func reap(pid int) {
 	case <-time.After(control.ShutdownLimit):
 	}
 }
+
+// foretell has the init remove a directory that is about to be made, should this process die
+// before it has sent the plan.
+func (s *Sandbox) foretell(dir string) { _ = s.conn.Send(&control.Plan{Foretold: dir}) }

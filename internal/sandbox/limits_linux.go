@@ -43,12 +43,15 @@ func (b *blueprint) limitByCgroup(controller string, limit int64) error {
 	s := b.sandbox
 	name := "berth-" + strconv.FormatUint(s.lineage.Tag, 36)
 	var group cgroup.Group
-	var err error
+	err := b.launched()
+	if err != nil {
+		return err
+	}
 	if shared := b.options.SharedLimits; shared != "" {
-		group, err = cgroup.LimitShared("berth-"+shared, name, controller, limit)
+		group, err = cgroup.LimitShared("berth-"+shared, name, controller, limit, s.foretell)
 		name = "berth-" + shared + "/" + name
 	} else {
-		group, err = cgroup.Limit(name, controller, limit)
+		group, err = cgroup.Limit(name, controller, limit, s.foretell)
 	}
 	if err != nil || slices.Contains(s.groups, group) {
 		return err

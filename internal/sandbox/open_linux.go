@@ -86,8 +86,9 @@ func try(ctx context.Context, p policy.Policy, o Options, report Report, resolve
 		s.kept = newKept(b)
 	}
 	init := initproc.Start(initproc.Kind{Namespaces: report.Tier == Namespaces, Offline: p.Network == policy.NoNetwork, Kept: o.Kept})
+	b.launched = sync.OnceValue(func() error { return s.adopt(init) })
 	planErr := b.draw(resolve)
-	launchErr := s.adopt(init)
+	launchErr := b.launched()
 	defer func() {
 		control.CloseAll(slices.Concat(b.fds, b.held))
 		if err != nil {
@@ -124,6 +125,8 @@ type blueprint struct {
 	options Options
 	sandbox *Sandbox
 	view    *view.View
+	// launched waits until the sandbox has its init.
+	launched func() error
 
 	furnishing Furnishing
 	copies     []namedCopy

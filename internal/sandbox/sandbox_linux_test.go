@@ -16,6 +16,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/testhost"
 	"github.com/berth-sh/berth/policy"
@@ -116,6 +118,27 @@ func (b box) expect(script, want string) {
 	b.t.Helper()
 	if got := b.run(script); got != want {
 		b.t.Errorf("%s: got %q, want %q", script, got, want)
+	}
+}
+
+// As when berth is killed between making a temporary directory or a cgroup, and sending the plan.
+func TestInitRemovesWhatWasForetoldIfNoPlanComes(t *testing.T) {
+	pid, socket, err := initproc.Start(initproc.Kind{}).Wait()
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, outer := control.NewConn(socket), t.TempDir()+"/outer"
+	for _, dir := range []string{outer, outer + "/inner"} {
+		if err := errors.Join(conn.Send(&control.Plan{Foretold: dir}), os.Mkdir(dir, 0o700)); err != nil {
+			t.Error(err)
+		}
+	}
+	conn.Close()
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		_, err = syscall.Wait4(pid, nil, 0, nil)
+	}
+	if _, err := os.Stat(outer); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the directory gives %v", err)
 	}
 }
 

@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -29,15 +32,11 @@ type Scratch struct {
 
 // NewScratch makes a Scratch.
 func NewScratch(ctx context.Context) (*Scratch, error) {
-	dir, err := makeTempDir()
+	janitor, err := openUnconfined(ctx, control.Plan{OwnsTempDir: true}, Report{})
 	if err != nil {
 		return nil, err
 	}
-	janitor, err := openUnconfined(ctx, control.Plan{TempDir: dir, OwnsTempDir: true}, Report{})
-	if err != nil {
-		return nil, err
-	}
-	return &Scratch{dir: dir, janitor: janitor}, nil
+	return &Scratch{dir: janitor.tempDir, janitor: janitor}, nil
 }
 
 // LastingScratch returns a Scratch in dir, a real path, which Close leaves there. The
@@ -54,15 +53,18 @@ func (s *Scratch) Close() error {
 	return s.janitor.Close()
 }
 
-func makeTempDir() (string, error) {
+// makeTempDir gives a sandbox that has its init a directory of its own.
+func (s *Sandbox) makeTempDir() (err error) {
 	// Preferably where other sandboxes cannot read, and short enough for sockets.
-	dir, err := os.MkdirTemp("/tmp", "berth-")
-	if err != nil {
-		if dir, err = os.MkdirTemp("", "berth-"); err != nil {
-			return "", fmt.Errorf("cannot make the sandbox's temporary directory: %w", err)
+	for _, parent := range []string{"/tmp", os.TempDir()} {
+		dir := filepath.Join(cmp.Or(fspath.Resolve(parent).Path, parent), "berth-"+strings.ToLower(rand.Text()[:10]))
+		s.foretell(dir)
+		if err = os.Mkdir(dir, 0o700); err == nil {
+			s.tempDir, s.ownsTempDir = dir, true
+			return nil
 		}
 	}
-	return fspath.Resolve(dir).Path, nil
+	return fmt.Errorf("cannot make the sandbox's temporary directory: %w", err)
 }
 
 // HasPrivateDirs reports whether a sandbox with the view v has a use for a Scratch.
@@ -83,10 +85,13 @@ func (b *blueprint) planTempDir() (err error) {
 		_ = unix.Flock(lock, unix.LOCK_SH|unix.LOCK_NB)
 		b.held = append(b.held, lock)
 	case !b.plan.Namespaces:
-		if s.tempDir, err = makeTempDir(); err != nil {
+		if err = b.launched(); err == nil {
+			err = s.makeTempDir()
+		}
+		if err != nil {
 			return err
 		}
-		s.ownsTempDir, b.plan.OwnsTempDir = true, true
+		b.plan.OwnsTempDir = true
 	}
 	if !b.plan.Namespaces {
 		b.plan.TempDir, s.redirectsTemp = s.tempDir, !b.options.Kept || HasPrivateDirs(b.view)

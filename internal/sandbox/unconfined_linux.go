@@ -52,7 +52,6 @@ func openUnconfined(ctx context.Context, plan control.Plan, report Report) (_ *S
 			s.discard()
 		}
 	}()
-	s.tempDir, s.ownsTempDir = plan.TempDir, plan.OwnsTempDir
 	if s.lineage, err = lineage.New(lineage.Unconfined); err != nil {
 		return nil, err
 	}
@@ -67,6 +66,12 @@ func openUnconfined(ctx context.Context, plan control.Plan, report Report) (_ *S
 	}
 	if err := s.adopt(initproc.Start(initproc.Kind{})); err != nil {
 		return nil, err
+	}
+	if plan.OwnsTempDir {
+		if err := s.makeTempDir(); err != nil {
+			return nil, err
+		}
+		plan.TempDir = s.tempDir
 	}
 	plan.Unconfined, plan.HostNetwork, plan.Tag, plan.TagResource = true, true, s.lineage.Tag, s.lineage.Resource
 	if _ = s.conn.Send(&plan, fds...); plan.Shielded {
