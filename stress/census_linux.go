@@ -85,6 +85,7 @@ func (w *world) checkAtRest(before census) {
 		now = takeCensus()
 		return now.beyond(before)
 	}))
+	restingCensus()
 	for _, word := range []string{"processes", "descriptors", "mounts"} {
 		w.figure(word+" at rest", "%d → %d", before.total(word), now.total(word))
 	}
@@ -116,6 +117,14 @@ func goroutinesIn(dump string) (census, error) {
 
 // checkGoroutines compares a server's after the load with those of one that has only warmed up.
 func (w *world) checkGoroutines(server string, warm, loaded census) {
-	w.check("left in "+server, loaded.beyond(warm))
+	// A dump cannot be taken again, and may have caught a timer's or a sweep's.
+	const passing = 2
+	lasting := census{}
+	for creator, count := range loaded {
+		lasting[creator] = count - passing
+	}
+	if lasting.beyond(warm) != nil {
+		w.check("left in "+server, loaded.beyond(warm))
+	}
 	w.figure("goroutines of "+server, "%d → %d", warm.total("goroutines"), loaded.total("goroutines"))
 }

@@ -234,6 +234,8 @@ func (h *household) createAndRemove(ctx context.Context, _ cli, _ *rand.Rand) er
 // alarming matches what no shortage excuses.
 var alarming = regexp.MustCompile(breach + `|lost\b.*(checkpoint|copy)|panic|fatal error|goroutine \d|no answer within`)
 
+const namedCause = "failed and named the cause"
+
 // attempt does a chore during a shortage, whose cause any error must name. It reports whether it succeeded.
 func (h *household) attempt(when string, cause *regexp.Regexp, outcomes *tally, ch chore, c cli, r *rand.Rand) bool {
 	err := step(func(ctx context.Context) error { return errors.Join(ch.do(h, ctx, c, r), context.Cause(ctx)) })
@@ -245,7 +247,7 @@ func (h *household) attempt(when string, cause *regexp.Regexp, outcomes *tally, 
 	case !cause.MatchString(err.Error()):
 		h.check(ch.name+", "+when+", did not name the cause", err)
 	default:
-		outcomes.add("failed and named the cause", 1)
+		outcomes.add(namedCause, 1)
 	}
 	return err == nil
 }

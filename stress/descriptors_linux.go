@@ -120,11 +120,15 @@ func (h *household) newSession(ctx context.Context, _ cli, _ *rand.Rand) error {
 	return errors.Join(h.probe().throughSDK(ctx, m), m.Close())
 }
 
-// starve does the chores while a process can open only so many more descriptors, and again afterwards.
+// starve does the chores while a process can open only so many more descriptors.
 func (h *household) starve(s starveling, spare int, outcomes *tally, r *rand.Rand) (succeeded bool) {
 	when := fmt.Sprintf("with %d descriptors to spare in %s", spare, s.name)
 	succeeded = true
 	for _, ch := range s.chores {
+		// This is also the recovery from the last time.
+		began := time.Now()
+		h.check(ch.name+", before a time "+when, step(func(ctx context.Context) error { return ch.do(h, ctx, h.cli, r) }))
+		usual := time.Since(began)
 		pids, err := s.pids()
 		if !h.check(when, err) {
 			return false
@@ -142,16 +146,13 @@ func (h *household) starve(s starveling, spare int, outcomes *tally, r *rand.Ran
 			h.check(when, idlesWhileFull(pids[0], s.dial))
 		}
 		// A connection that cannot be accepted waits in the kernel's queue until there is a descriptor for it.
-		relief := time.AfterFunc(reliefAfter, restore)
+		relief := time.AfterFunc(300*time.Millisecond+5*usual, restore)
 		succeeded = h.attempt(when, tooManyFiles, outcomes, ch, h.cli, r) && relief.Stop() && succeeded
 		relief.Stop()
 		restore()
-		h.check(ch.name+", after a time "+when, step(func(ctx context.Context) error { return ch.do(h, ctx, h.cli, r) }))
 	}
 	return succeeded
 }
-
-const reliefAfter = time.Second
 
 // ration lowers a process's limit so that it has so many numbers free.
 func ration(pid, spare int) (restore func()) {

@@ -52,10 +52,10 @@ func disk(w *world) error {
 		}
 		h.recover("after a time "+when, chores, r)
 	}
-	w.figure("full disks", "%d times, with %d kinds of call", rounds, len(chores))
+	w.figure("rounds", "%d, with %d kinds of call", rounds, len(chores))
 	w.figure("calls meanwhile", "%v", &outcomes)
-	if len(outcomes.counts) < 2 {
-		return errors.Join(errors.New("the calls all had one outcome"), h.close())
+	if outcomes.counts[namedCause] == 0 {
+		return errors.Join(errors.New("no call has met a full disk"), h.close())
 	}
 	return h.close()
 }

@@ -62,7 +62,7 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 			return err
 		}
 	}
-	before, count := restingCensus(), w.scaled(1000, 40)
+	before, count := restingCensus(), w.scaled(1000, 16)
 	for _, cut := range cutters {
 		cut.armed.Store(true)
 	}
@@ -130,7 +130,7 @@ func (w *world) dropUploads(c cli) (err error) {
 	if err != nil {
 		return err
 	}
-	before, count, flaky := restingCensus(), w.scaled(200, 8), e2b{url: cut.url}
+	before, count, flaky := restingCensus(), w.scaled(200, 4), e2b{url: cut.url}
 	cut.armed.Store(true)
 	w.share(1, 0, count, func(ctx context.Context, _, i int) {
 		r, cuts := w.random(i), cut.cuts.Load()

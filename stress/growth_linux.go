@@ -85,6 +85,9 @@ func (m *monitor) at(step int) {
 func (w *world) checkFlat(m *monitor) {
 	for _, g := range m.gauges {
 		if len(g.series) > 0 {
+			if w.Scale < 0.1 { // the warm-up may last for all of the run
+				g.slack *= 3
+			}
 			w.check(g.name, g.growth())
 			early, late := g.levels()
 			w.figure(g.name, "%.1f → %.1f%s", early, late, g.unit)

@@ -35,7 +35,7 @@ func isolate(ctx context.Context, p plan, show func(finding)) (err error) {
 	}
 	defer func() { err = errors.Join(err, fspath.RemoveTree(p.Dir)) }()
 	// Only with cgroup v1 does berth make its groups below the one that it is in.
-	if group, missing := cgroup.Limit("stress-"+filepath.Base(filepath.Dir(p.Dir)), cgroup.Pids, maxTasks); missing == nil {
+	if group, missing := cgroup.Limit("stress-"+filepath.Base(filepath.Dir(p.Dir)), cgroup.Pids, maxTasks, func(string) {}); missing == nil {
 		defer func() { err = errors.Join(err, removeCgroups(group.Dir)) }()
 		if fspath.Exists(group.Dir + "/tasks") {
 			p.Cgroup = group.Dir

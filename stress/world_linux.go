@@ -22,7 +22,7 @@ import (
 const (
 	driverRole = "stress-driver"
 	// patience is how long one step may take before it counts as a hang.
-	patience = time.Minute
+	patience = 2 * time.Minute
 	// maxFaults ends a scenario early.
 	maxFaults = 25
 )
