@@ -47,7 +47,7 @@ func desktops(w *world) ([]race, error) {
 	// The screen is full of text, which is slow to compress.
 	for _, step := range [][2]string{
 		{"open_application", `{"name":"browser","url":"file:///usr/share/common-licenses/GPL-3"}`},
-		{"wait_for", `{"query":"Preamble","timeout":60}`},
+		{"wait_for", `{"query":"Preamble","timeout_seconds":60}`},
 		{"open_application", `{"name":"editor","url":"/etc/passwd"}`},
 		{"set_window_frame", `{"frame":{"x":600,"y":300,"width":600,"height":450}}`},
 		{"screenshot", `{}`},

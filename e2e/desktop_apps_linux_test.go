@@ -101,7 +101,7 @@ func TestDesktopFillsInAFormInTheBrowser(t *testing.T) {
 		repeat := func(noted, tool string, arguments with) {
 			s.eventually("the page to note "+noted, func() bool {
 				c.do(tool, arguments)
-				return !c.call("wait_for", with{"role": "document web", "query": noted, "timeout": 3}).IsError
+				return !c.call("wait_for", with{"role": "document web", "query": noted, "timeout_seconds": 3}).IsError
 			})
 		}
 		repeat("drop", "left_click_drag", with{"from_target": middleOf(patchOf(small, color.RGBA{0, 255, 0, 255})), "to": middleOf(patchOf(small, color.RGBA{0, 0, 255, 255}))})

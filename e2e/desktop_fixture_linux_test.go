@@ -62,7 +62,7 @@ func (c *mcpClient) do(tool string, arguments with) answer {
 // element waits for one, and returns it as a target.
 func (c *mcpClient) element(role, text string) with {
 	c.Helper()
-	found := c.call("wait_for", with{"role": role, "query": text, "timeout": 60})
+	found := c.call("wait_for", with{"role": role, "query": text, "timeout_seconds": 60})
 	if found.IsError {
 		c.Fatalf("no %s has %q: %s in %s", role, text, found.text, c.call("get_app_state", nil).text)
 	}

@@ -49,7 +49,7 @@ func TestDesktopRefusesWhatItCannotDoAndLeavesNothingPressed(t *testing.T) {
 			{"bad_args", "list_windows", with{"app_ref": with{"title": "x"}}},
 			{"app_not_found", "get_app_state", with{"app_ref": with{"name": "editor"}}},
 			{"not_found", "read_file", with{"path": "absent"}},
-			{"wait_timeout", "wait_for", with{"query": "nothing", "timeout": 0.05}},
+			{"wait_timeout", "wait_for", with{"query": "nothing", "timeout_seconds": 0.05}},
 		} {
 			c.do("pointer", with{"action": "down", "target": with{"x": 100, "y": 50, "raster_id": nil}})
 			s.wantPressed("button[1]=down")

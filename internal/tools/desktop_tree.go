@@ -116,7 +116,7 @@ func findTool() *Tool {
 type waitForArgs struct {
 	findArgs
 	State   string  `json:"state,omitempty"`
-	Timeout float64 `json:"timeout,omitempty" jsonschema:"seconds; default 10"`
+	Timeout float64 `json:"timeout_seconds,omitempty" jsonschema:"default 10"`
 }
 
 func waitForTool() *Tool {
@@ -131,7 +131,7 @@ func waitForTool() *Tool {
 			return r, err
 		}
 		return s.page(t, 0, maxFoundElements, true), nil
-	}, details, oneOf("state", "present", "absent"), between("timeout", 0, 60))
+	}, details, oneOf("state", "present", "absent"), between("timeout_seconds", 0, 60))
 }
 
 type onElement struct {
