@@ -96,7 +96,7 @@ func (c *crowd) run(ctx context.Context, from client, j job, step int) error {
 }
 
 func (c *crowd) warmUp() {
-	c.share(len(c.clients), 0, len(c.clients), func(ctx context.Context, _, i int) {
+	c.share(len(c.clients), len(c.clients), func(ctx context.Context, _, i int) {
 		for _, j := range []job{echoJob(c.random(i)), catJob([]byte("warm"))} {
 			c.check("warming up", c.run(ctx, c.clients[i], j, i))
 		}
@@ -111,7 +111,7 @@ func (c *crowd) load(count int) {
 	var routes, kinds tally
 	times := make([]time.Duration, count)
 	began := time.Now()
-	c.share(len(c.clients), 0, count, func(ctx context.Context, worker, i int) {
+	c.share(len(c.clients), count, func(ctx context.Context, worker, i int) {
 		m.at(i)
 		from, j, start := c.clients[worker], randomJob(c.random(i)), time.Now()
 		if c.check(fmt.Sprintf("command %d, by %s", i, from.route), c.run(ctx, from, j, i)) {
@@ -131,7 +131,7 @@ func (c *crowd) load(count int) {
 func (c *crowd) disperse() (map[string]census, error) {
 	ofServer, serverErr := c.server.dump()
 	ofGuest, guestErr := c.guest.dump()
-	c.share(len(c.clients), 0, len(c.clients), func(_ context.Context, _, i int) {
+	c.share(len(c.clients), len(c.clients), func(_ context.Context, _, i int) {
 		if m := c.clients[i].machine; m != nil {
 			c.check("closing", m.Close())
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/berth-sh/berth"
@@ -40,6 +41,7 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
+	unused := restingCensus()
 	var clients [dropClients]*berth.Machine
 	var cutters [dropClients]*cutter
 	for i := range clients {
@@ -66,7 +68,7 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 	for _, cut := range cutters {
 		cut.armed.Store(true)
 	}
-	w.share(dropClients, 0, count, func(ctx context.Context, worker, i int) {
+	w.share(dropClients, count, func(ctx context.Context, worker, i int) {
 		w.check(fmt.Sprintf("round %d of %s", i, args), survive(ctx, clients[worker], fmt.Sprint(c.dir, "/", s.pid(), "-", i), w.random(i)))
 	})
 	var cuts int64
@@ -79,6 +81,14 @@ func (w *world) dropSessions(c cli, args ...string) (err error) {
 	}
 	w.figure(strings.Join(args[:2], " "), "%d cuts in %d rounds", cuts, count)
 	w.checkAtRest(before)
+	if w.Scale < 1 || slices.Contains(args, "--on") {
+		return nil
+	}
+	// A session that nobody resumes lasts for 80 s.
+	for _, m := range clients {
+		_ = m.Close()
+	}
+	w.check("left of abandoned sessions", eventually(patience, func() error { return takeCensus().beyond(unused) }))
 	return nil
 }
 
@@ -132,7 +142,7 @@ func (w *world) dropUploads(c cli) (err error) {
 	}
 	before, count, flaky := restingCensus(), w.scaled(200, 4), e2b{url: cut.url}
 	cut.armed.Store(true)
-	w.share(1, 0, count, func(ctx context.Context, _, i int) {
+	w.share(1, count, func(ctx context.Context, _, i int) {
 		r, cuts := w.random(i), cut.cuts.Load()
 		content := noise(r, i%2*largeUpload+upTo(r, 22))
 		if err := uploads.write("file", content, func() error { return flaky.upload(ctx, box, "file", content) }); cut.cuts.Load() == cuts {

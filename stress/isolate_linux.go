@@ -24,7 +24,7 @@ const (
 	// maxTasks keeps a leak of processes or threads from harming the host.
 	maxTasks = 16384
 	// smallDisk is the size of each file system that a scenario may fill.
-	smallDisk = "size=48m"
+	smallDisk = "size=48m,nr_inodes=1500"
 )
 
 // isolate runs a scenario in PID and mount namespaces of its own. Every process that it can see

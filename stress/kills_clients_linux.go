@@ -243,11 +243,12 @@ func (l *lane) killHolder(ctx context.Context, r *rand.Rand) error {
 		}
 	}
 	log, err := holder.wait()
-	if err == nil {
+	switch {
+	case err == nil:
 		err = errMissed
-	} else if diedOfKill(cmd) {
+	case diedOfKill(cmd):
 		err = nil
-	} else {
+	default:
 		err = fmt.Errorf("%w: %s", err, log)
 	}
 	return afterwards(err, func(bool) error {

@@ -57,7 +57,7 @@ func kills(w *world) error {
 	count := w.scaled(200, len(chosen))
 	var struck tally
 	var missed atomic.Int32
-	w.share(lanes, 0, count, func(ctx context.Context, worker, i int) {
+	w.share(lanes, count, func(ctx context.Context, worker, i int) {
 		v, r, l := chosen[i%len(chosen)], w.random(i), all[worker]
 		err := v.strike(l, ctx, r)
 		for ; err == errMissed && ctx.Err() == nil; missed.Add(1) { //nolint:errorlint // not with a fault beside it
@@ -68,7 +68,7 @@ func kills(w *world) error {
 		}
 	})
 	var kept tally
-	w.share(lanes, 0, lanes, func(_ context.Context, _, i int) { w.check("afterwards", all[i].audit(&kept)) })
+	w.share(lanes, lanes, func(_ context.Context, _, i int) { w.check("afterwards", all[i].audit(&kept)) })
 	w.figure("SIGKILLs", "%d, and %d more that came too late", count, missed.Load())
 	w.figure("by victim", "%v", &struck)
 	w.figure("acknowledged, and found", "%v", &kept)

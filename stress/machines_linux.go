@@ -78,7 +78,7 @@ func (y *yard) load(count, server int) {
 	m := &monitor{steps: count, gauges: append(gaugesOf("the server", server), ownHeap())}
 	var kinds tally
 	times := make([]time.Duration, count)
-	y.share(atOnce, 0, count, func(ctx context.Context, _, i int) {
+	y.share(atOnce, count, func(ctx context.Context, _, i int) {
 		m.at(i)
 		kind, live := y.kindOf(i)
 		began := time.Now()

@@ -93,15 +93,15 @@ func (w *world) scaled(full, least int) int { return max(int(float64(full)*w.Sca
 // random returns the choices for one step, which do not depend on the order of the steps.
 func (w *world) random(step int) *rand.Rand { return rand.New(rand.NewPCG(w.Seed, uint64(step))) }
 
-// share has workers take the steps from first up to end, each with its own time limit.
-func (w *world) share(workers, first, end int, do func(ctx context.Context, worker, step int)) {
+// share has workers take so many steps, each with its own time limit.
+func (w *world) share(workers, steps int, do func(ctx context.Context, worker, step int)) {
 	var taken atomic.Int64
 	var all sync.WaitGroup
 	for worker := range workers {
 		all.Go(func() {
 			for !w.givenUp() {
-				step := first + int(taken.Add(1)) - 1
-				if step >= end {
+				step := int(taken.Add(1)) - 1
+				if step >= steps {
 					return
 				}
 				ctx, cancel := patiently()
