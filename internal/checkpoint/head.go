@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/berth-sh/berth/internal/gitmeta"
-	"github.com/berth-sh/berth/internal/printable"
 )
 
 // ErrRepoLost says that a repository has been lost since a checkpoint.
@@ -55,7 +56,7 @@ func describe(h gitmeta.Head) string {
 
 // wayBack avoids `git switch`, which would change the files that an undo has just put right.
 func wayBack(to, from gitmeta.Head) string {
-	ref := printable.ShellWord("refs/heads/" + to.Branch)
+	ref := shell.Word("refs/heads/" + to.Branch)
 	if to.Branch == "" {
 		return fmt.Sprintf("git update-ref --no-deref HEAD %.12s && git reset", to.Commit)
 	}

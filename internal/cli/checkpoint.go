@@ -9,13 +9,14 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/berth-sh/berth/internal/checkpoint"
 	"github.com/berth-sh/berth/internal/checkpoint/site"
 	"github.com/berth-sh/berth/internal/fleet"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 )
 
@@ -45,7 +46,7 @@ Checkpoints live in berth's state. Those of the last 7 days are kept, and always
   berth undo`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return errors.New("a message needs -m, as in `berth checkpoint -m " + printable.ShellWord(strings.Join(args, " ")) + "`; `berth log` lists the checkpoints")
+				return errors.New("a message needs -m, as in `berth checkpoint -m " + shell.Word(strings.Join(args, " ")) + "`; `berth log` lists the checkpoints")
 			}
 			return nil
 		},

@@ -12,12 +12,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	_ "github.com/berth-sh/berth/internal/headstart" // starts the init
 	"github.com/berth-sh/berth/internal/initproc"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/state"
@@ -148,10 +149,10 @@ func explainExec(failed *sandbox.ExecError, argv []string, p *project.Project, s
 func perhapsMeant(argv []string) string {
 	name := argv[0]
 	if strings.ContainsAny(name, " |;&") && len(argv) == 1 {
-		return "; for a line of shell, use `berth run -- sh -c " + printable.ShellWord(name) + "`"
+		return "; for a line of shell, use `berth run -- sh -c " + shell.Word(name) + "`"
 	}
 	if link, err := state.Shortcut(name); err == nil && (fspath.Exists(link) || len(argv) > 1 && argv[1] == "--") {
-		return "; for a command in a machine, use `berth exec " + printable.ShellWord(name) + " -- COMMAND`"
+		return "; for a command in a machine, use `berth exec " + shell.Word(name) + " -- COMMAND`"
 	}
 	return ""
 }

@@ -13,11 +13,12 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/fleet"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/serve"
 )
@@ -128,7 +129,7 @@ func announce(to io.Writer, s *serve.Server) {
 	key, console := s.Key, s.Address+"/#key="+s.Key
 	if s.TokenFile != "" {
 		file, _ := filepath.Abs(s.TokenFile) // it has been read
-		key, console = `"$(cat `+printable.ShellWord(file)+`)"`, s.Address+"/"
+		key, console = `"$(cat `+shell.Word(file)+`)"`, s.Address+"/"
 	}
-	fmt.Fprintf(to, "export E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%[1]s\nexport E2B_API_KEY=%s\n# the console: %s\n", printable.ShellWord(s.Address), key, console)
+	fmt.Fprintf(to, "export E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%[1]s\nexport E2B_API_KEY=%s\n# the console: %s\n", shell.Word(s.Address), key, console)
 }

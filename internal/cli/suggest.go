@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
+	"github.com/berth-sh/berth/internal/shell"
 
-	"github.com/berth-sh/berth/internal/printable"
+	"github.com/spf13/cobra"
 )
 
 // synonyms has the commands that other programs' words stand for.
@@ -72,7 +72,7 @@ func suggest(parent *cobra.Command, args []string, helping bool) string {
 func shellWords(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = printable.ShellWord(arg)
+		words[i] = shell.Word(arg)
 	}
 	return strings.Join(words, " ")
 }

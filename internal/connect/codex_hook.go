@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/berth-sh/berth/internal/fspath"
 )
 
@@ -25,7 +27,7 @@ type codexHook struct {
 
 // checkHook runs [CheckCodex]. With exec, Codex is berth's parent.
 func (c Codex) checkHook() codexHook {
-	return codexHook{command: "exec " + shellQuote(c.Program) + hookArgs + shellQuote(c.Home), mark: hookArgs}
+	return codexHook{command: "exec " + shell.Quote(c.Program) + hookArgs + shell.Quote(c.Home), mark: hookArgs}
 }
 
 // addTo puts the hook in a profile in Codex's directory, and trusts it there.
@@ -69,5 +71,3 @@ func (h codexHook) hash() string {
 	}
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(identity+"}")))
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

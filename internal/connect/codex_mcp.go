@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/berth-sh/berth/internal/config"
 )
 
@@ -59,7 +61,7 @@ func (c CodexMCP) editProfile(d *document) error {
 		return err
 	}
 	// No setting removes apply_patch. It could not write anyway, but it would read, and the model would not learn what to use.
-	return codexHook{matcher: "apply_patch", command: "echo " + shellQuote(patchRefusal) + " >&2; exit 2", mark: patchRefusal}.addTo(d)
+	return codexHook{matcher: "apply_patch", command: "echo " + shell.Quote(patchRefusal) + " >&2; exit 2", mark: patchRefusal}.addTo(d)
 }
 
 func (c CodexMCP) addServer(d *document, server key) error {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-sh/berth/internal/printable"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 // usual has the hosts that the presets for registries come to, unless the user has a mirror.
@@ -32,9 +32,9 @@ func presetOf(rule string) string {
 // cure names the host beside its preset, which may lead to a mirror instead.
 func cure(before, rule, after string) string {
 	if preset := presetOf(rule); preset != "" {
-		return before + preset + after + ", or name only " + printable.ShellWord(rule)
+		return before + preset + after + ", or name only " + shell.Word(rule)
 	}
-	return before + printable.ShellWord(rule) + after
+	return before + shell.Word(rule) + after
 }
 
 // FlagCure says how a user allows a rule in a new sandbox.

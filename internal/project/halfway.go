@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guard"
-	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/view"
 )
 
@@ -60,7 +61,7 @@ func (w indexWatch) notice() string {
 			continue
 		}
 		if data, err := fspath.ReadFile(loc.Path, 1<<20); loc.Err != nil || err == nil && !isBlob(objects[path], data) {
-			stale = append(stale, printable.ShellWord(":/"+path))
+			stale = append(stale, shell.Word(":/"+path))
 		}
 	}
 	if stale == nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -84,7 +86,7 @@ func askCommand(s provider.Settings) string {
 	words := slices.Concat([]string{"ssh"}, place(s), []string{"-o", "StrictHostKeyChecking=ask", s.Host, "true"})
 	for i, word := range words {
 		if strings.ContainsAny(word, ` '"\()*?[]{}!#`) {
-			words[i] = quote(word)
+			words[i] = shell.Quote(word)
 		}
 	}
 	return oneLine(strings.Join(words, " "))

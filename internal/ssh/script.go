@@ -4,6 +4,8 @@ import (
 	"embed"
 	"fmt"
 	"strings"
+
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 //go:embed scripts
@@ -29,13 +31,13 @@ type script struct {
 // line returns what bootstrap reads.
 func (s script) line(label, nonce string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "b_label=%s b_nonce=%s b_mark=%s\n", quote(label), nonce, quote(markOf(nonce)))
+	fmt.Fprintf(&text, "b_label=%s b_nonce=%s b_mark=%s\n", shell.Quote(label), nonce, shell.Quote(markOf(nonce)))
 	for name, value := range s.vars {
-		fmt.Fprintf(&text, "b_%s=%s\n", name, quote(value))
+		fmt.Fprintf(&text, "b_%s=%s\n", name, shell.Quote(value))
 	}
 	text.WriteString("set --")
 	for _, arg := range s.args {
-		text.WriteString(" " + quote(arg))
+		text.WriteString(" " + shell.Quote(arg))
 	}
 	text.WriteString("\n")
 	for _, name := range append([]string{"common"}, s.files...) {
@@ -51,10 +53,8 @@ func (s script) line(label, nonce string) string {
 	return `unset b_script; b_n=$(printf '\n.'); b_n=${b_n%.}; eval ` + quoteInLine(text.String()) + "\n"
 }
 
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
-// quoteInLine is quote with no newline in its result.
-func quoteInLine(text string) string { return strings.ReplaceAll(quote(text), "\n", `'"$b_n"'`) }
+// quoteInLine is [shell.Quote] with no newline in its result.
+func quoteInLine(text string) string { return strings.ReplaceAll(shell.Quote(text), "\n", `'"$b_n"'`) }
 
 // exports returns one line of sh that sets "NAME=VALUE" entries.
 func exports(env []string) (string, error) {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/placeholder"
@@ -76,7 +78,7 @@ func skipPadding(in io.Reader) error {
 
 func pullScript(from string, o treesync.Options) string {
 	clean := path.Clean(from)
-	script := "follow= through= from=" + quote(from) + " parent=" + quote(path.Dir(clean)) + " name=" + quote(path.Base(clean))
+	script := "follow= through= from=" + shell.Quote(from) + " parent=" + shell.Quote(path.Dir(clean)) + " name=" + shell.Quote(path.Base(clean))
 	if o.FollowLinks {
 		script += " follow=h through=1"
 	}
@@ -84,7 +86,7 @@ func pullScript(from string, o treesync.Options) string {
 	for _, pattern := range o.Exclude {
 		// Only a plain name means the same to tar. The target drops the rest.
 		if !strings.ContainsAny(pattern, `/*?[{\`) && pattern != "." {
-			options = append(options, "--exclude="+quote(pattern))
+			options = append(options, "--exclude="+shell.Quote(pattern))
 		}
 	}
 	return script + "\nset -- " + strings.Join(options, " ") + archiveIt

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-sh/berth/internal/shell"
+
 	"github.com/berth-sh/berth/internal/treesync"
 )
 
@@ -68,7 +70,7 @@ func Push(ctx context.Context, sh Shell, from treesync.Side, to string) (stats t
 	}
 	// The machine may share the caller's files.
 	from.Exclude = append(slices.Clone(from.Exclude), stage)
-	script := "locked= to=" + quote(to) + " parent=" + quote(path.Dir(to)) + " name=" + quote(name) + " stage=" + stage + " tree="
+	script := "locked= to=" + shell.Quote(to) + " parent=" + shell.Quote(path.Dir(to)) + " name=" + shell.Quote(name) + " stage=" + stage + " tree="
 	if tree {
 		script += "1"
 	}
@@ -81,14 +83,14 @@ func Push(ctx context.Context, sh Shell, from treesync.Side, to string) (stats t
 	if ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
 		defer cancel()
-		_ = sh.run(ctx, "rm -rf "+quote(path.Join(to, stage))+" "+quote(path.Join(path.Dir(to), stage)), nil, io.Discard)
+		_ = sh.run(ctx, "rm -rf "+shell.Quote(path.Join(to, stage))+" "+shell.Quote(path.Join(path.Dir(to), stage)), nil, io.Discard)
 	}
 	withTop := strings.Contains(string(said), "new")
 	if err != nil || dirs == 0 || dirs == 1 && !withTop {
 		return stats, err
 	}
 	// Directories get their modes and times last, since moving files in needs the one and changes the other.
-	return stats, sh.feed(ctx, "cd "+quote(to)+"; tar -xpof -", io.Discard, func(w io.Writer) error {
+	return stats, sh.feed(ctx, "cd "+shell.Quote(to)+"; tar -xpof -", io.Discard, func(w io.Writer) error {
 		return packDirectories(w, from, withTop)
 	})
 }

@@ -6,11 +6,9 @@ package tarsync
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 )
 
 // Shell runs a script on the machine, and fails unless that succeeds. stdin may be nil.
@@ -54,24 +52,6 @@ func (c complaint) Unwrap() error {
 		}
 	}
 	return nil
-}
-
-// quote makes one word of any bytes, in a script that is UTF-8.
-func quote(text string) string {
-	word := []byte{'\''}
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == '\'':
-			word = append(word, `'\''`...)
-		case r == utf8.RuneError && size == 1:
-			word = fmt.Appendf(word, `'"$(printf '\%03o')"'`, text[0])
-		default:
-			word = append(word, text[:size]...)
-		}
-		text = text[size:]
-	}
-	return string(word) + "'"
 }
 
 var errEnded = errors.New("the command has ended")

@@ -88,12 +88,11 @@ function begin() {
   if (!hasKey()) return showLogin("");
   listing?.stop();
   const round = async (/** @type {AbortSignal} */ signal) => {
-    const before = machines;
     /** @type {Machine[]} */
     const listed = await get("/machines", signal);
+    const arrival = machines && listed.findLast(({ id }) => !machines?.some((old) => old.id === id));
     machines = listed;
     showApp("");
-    const arrival = before && listed.findLast(({ id }) => !before.some((old) => old.id === id));
     if (arrival && !view) go(arrival.name, place().tab);
     show();
   };
