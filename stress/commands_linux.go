@@ -58,7 +58,7 @@ type client struct {
 }
 
 func (c *crowd) gather(ctx context.Context, clients int) (err error) {
-	if err := c.cli.run(ctx, "up", crowdMachine); err != nil {
+	if err := errors.Join(c.cli.run(ctx, "run", "--", "true"), c.cli.run(ctx, "up", crowdMachine)); err != nil {
 		return err
 	}
 	if c.guest, err = c.guestOf(crowdMachine); err != nil {
@@ -105,8 +105,8 @@ func (c *crowd) warmUp() {
 
 func (c *crowd) load(count int) {
 	m := &monitor{steps: count, gauges: slices.Concat(
-		gaugesOf("the exec-server", c.server.pid()), gaugesOf("its average init", initsOf(c.server.pid())...),
-		gaugesOf("the guest", c.guest.pid), gaugesOf("the guest's init", initsOf(c.guest.pid)...), []*gauge{ownHeap()},
+		gaugesOf("the exec-server", only(c.server.pid())), gaugesOf("its average init", initsNow(c.server.pid())),
+		gaugesOf("the guest", only(c.guest.pid)), gaugesOf("the guest's init", initsNow(c.guest.pid)), []*gauge{ownHeap()},
 	)}
 	var routes, kinds tally
 	times := make([]time.Duration, count)

@@ -20,13 +20,14 @@ type gauge struct {
 }
 
 // gaugesOf returns those for the private memory and the threads of the average process.
-func gaugesOf(name string, pids ...int) []*gauge {
+func gaugesOf(name string, find func() []int) []*gauge {
 	mean := func(field string, unit float64) func() float64 {
 		return func() (sum float64) {
+			pids := find()
 			for _, pid := range pids {
 				sum += float64(statusOf(pid, field))
 			}
-			return sum / unit / float64(len(pids))
+			return sum / unit / float64(max(len(pids), 1))
 		}
 	}
 	return []*gauge{
@@ -35,6 +36,11 @@ func gaugesOf(name string, pids ...int) []*gauge {
 		{name: "threads of " + name, slack: 24, read: mean("Threads", 1)},
 	}
 }
+
+func only(pid int) func() []int { return func() []int { return []int{pid} } }
+
+// initsNow looks again each time, since a stale sandbox is replaced.
+func initsNow(server int) func() []int { return func() []int { return initsOf(server) } }
 
 func ownHeap() *gauge {
 	return &gauge{name: "live heap of the SDK's clients", unit: " MiB", slack: 6, read: func() float64 {

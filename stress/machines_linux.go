@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/berth-sh/berth"
@@ -75,7 +77,7 @@ func (y *yard) kindOf(i int) (string, lifetime) {
 }
 
 func (y *yard) load(count, server int) {
-	m := &monitor{steps: count, gauges: append(gaugesOf("the server", server), ownHeap())}
+	m := &monitor{steps: count, gauges: append(gaugesOf("the server", only(server)), ownHeap())}
 	var kinds tally
 	times := make([]time.Duration, count)
 	y.share(atOnce, count, func(ctx context.Context, _, i int) {
@@ -88,7 +90,14 @@ func (y *yard) load(count, server int) {
 		times[i] = time.Since(began)
 	})
 	y.figure("machines", "%d, %d at once: %v", count, atOnce, &kinds)
-	y.figure("life of one", "%s", spread(times))
+	byKind := map[string][]time.Duration{}
+	for i, life := range times {
+		kind, _ := y.kindOf(i)
+		byKind[kind] = append(byKind[kind], life)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		y.figure("life of one "+kind, "%s", spread(byKind[kind]))
+	}
 	y.checkFlat(m)
 }
 
