@@ -15,7 +15,7 @@ import (
 )
 
 // lasting matches what berth's state may hold once it has no machines.
-var lasting = regexp.MustCompile(`^(machines|names|doors|(guests|image-files)(/.*)?|leases(/leases\.db(-wal|-shm)?|/[a-z]+)?|serve(/key)?|audit(/.*)?|projects(/.*)?|checkpoints(/.*)?)$`)
+var lasting = regexp.MustCompile(`^(machines|names|doors|(guests|image-files)(/.*)?|leases(/leases\.db(-wal|-shm)?|/holders|/reserve-\d)?|serve(/key)?|audit(/.*)?|projects(/.*)?|checkpoints(/.*)?)$`)
 
 // checkNothingIsLeft is for the end of a scenario, which has removed the machines that it knows of.
 func (w *world) checkNothingIsLeft(before census) {

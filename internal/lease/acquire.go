@@ -34,6 +34,9 @@ type Acquired struct {
 
 // Acquire returns a lease on a machine that answers.
 func (m *Manager) Acquire(ctx context.Context, q Request) (a Acquired, err error) {
+	if err := m.keepReserve(); err != nil {
+		return a, err
+	}
 	wanted, access, err := m.draft(q)
 	if err != nil {
 		return a, err

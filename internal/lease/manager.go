@@ -42,6 +42,8 @@ type Manager struct {
 	self    token
 	// holding is set once a run is tied to this process.
 	holding atomic.Bool
+	// spentReserve is set once this has taken the reserve away.
+	spentReserve atomic.Bool
 }
 
 // Open returns a Manager, which the caller closes.
@@ -54,7 +56,11 @@ func Open(ctx context.Context, o Options) (m *Manager, err error) {
 	if m.Sleep == nil {
 		m.Sleep = sleep
 	}
-	if m.store, err = openStore(ctx, o.Dir); err != nil {
+	err = m.withReserve(func() (err error) {
+		m.store, err = openStore(ctx, o.Dir)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -78,7 +84,11 @@ func (m *Manager) Close() error {
 			_, more, _ = m.sweep(ctx, nil) // the records have it all
 		}
 	}
-	return m.store.explain(m.store.db.Close())
+	err := m.store.explain(m.store.db.Close())
+	if m.spentReserve.Load() {
+		_ = m.keepReserve() // or else the next machine's making does
+	}
+	return err
 }
 
 // errClaimed makes [Manager.whenFree] wait and try again.

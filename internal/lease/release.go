@@ -82,6 +82,10 @@ func (m *Manager) Remove(ctx context.Context, name string) error { return m.remo
 func (m *Manager) Discard(ctx context.Context, name string) error { return m.remove(ctx, name, true) }
 
 func (m *Manager) remove(ctx context.Context, name string, discard bool) error {
+	return m.withReserve(func() error { return m.tryRemove(ctx, name, discard) })
+}
+
+func (m *Manager) tryRemove(ctx context.Context, name string, discard bool) error {
 	if r, err := m.Get(ByName(name)); err == nil && r.Broken != nil {
 		m.Notify(fmt.Sprintf("%s is forgotten, but its machine %s may be left: %v", name, r.Machine.ID, r.Broken))
 		return m.store.change(func(t *tx) error { t.forget(r); return nil })
