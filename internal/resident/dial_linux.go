@@ -98,6 +98,10 @@ func start(dir string, lock *os.File) (*net.UnixConn, error) {
 		return nil, err
 	}
 	defer log.Close()
+	// Made here, where a full disk can be reported.
+	if err := unix.Mknod(filepath.Join(dir, pidFile), unix.S_IFREG|0o600, 0); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return nil, &os.PathError{Op: "create", Path: filepath.Join(dir, pidFile), Err: err}
+	}
 	conn, err := DialRunning(dir)
 	if err != nil {
 		return nil, err

@@ -131,6 +131,8 @@ type blueprint struct {
 	furnishing Furnishing
 	copies     []namedCopy
 	rules      landlock.Ruleset
+	// unmade is why a directory in the Scratch is missing.
+	unmade error
 
 	plan control.Plan
 	// fds and then held go with the plan, and are closed once it is sent.
@@ -192,7 +194,9 @@ func (b *blueprint) draw(resolve func() (*view.View, error)) (err error) {
 	if err := b.planTempDir(); err != nil {
 		return err
 	}
-	b.layOut(b.options.Copies)
+	if b.layOut(b.options.Copies); b.unmade != nil {
+		return fmt.Errorf("cannot make the sandbox's temporary directory: %w", b.unmade)
+	}
 	s.copies, s.streams.view = b.copies, b.view
 	if s.kept != nil {
 		s.kept.assembled = len(s.kept.splits)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -116,8 +117,10 @@ func (b *blueprint) scratchFor(e view.Entry) string {
 		return ""
 	}
 	dir := b.sandbox.tempDir + "/" + strings.ReplaceAll(e.Path[1:], "/", "-")
-	if unix.Mkdir(dir, 0o700) == nil {
+	if err := os.Mkdir(dir, 0o700); err == nil {
 		_ = unix.Chmod(dir, 0o777|unix.S_ISVTX)
+	} else if !errors.Is(err, os.ErrExist) {
+		b.unmade = err
 	}
 	return dir
 }
