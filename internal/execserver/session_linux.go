@@ -73,6 +73,16 @@ func (s *session) remove(p *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forget(p)
+	// Or a busy client's would hold their memory until they expire.
+	for i, old := range slices.Backward(s.closed) {
+		if old.process == p {
+			if i < s.trimmed {
+				s.trimmed--
+			}
+			s.closed, s.closedOutput = slices.Delete(s.closed, i, i+1), s.closedOutput-old.size
+			return
+		}
+	}
 }
 
 func (s *session) forget(p *process) {
