@@ -73,6 +73,11 @@ func (c *Conn) Send(v codec.Value, fds ...int) error {
 		if errors.Is(err, syscall.EINTR) {
 			continue
 		}
+		// The user has more descriptors in flight than this process may open. The peer takes their lack for EMFILE.
+		if errors.Is(err, syscall.ETOOMANYREFS) && rights != nil {
+			rights = nil
+			continue
+		}
 		if err != nil {
 			// Half a message would garble every later one.
 			c.CloseWrite()
@@ -84,7 +89,7 @@ func (c *Conn) Send(v codec.Value, fds ...int) error {
 }
 
 // Receive reads one message into v. The caller owns the descriptors, of which
-// there are fewer than were sent if this process ran out. It returns io.EOF
+// there are fewer than were sent if either process ran out. It returns io.EOF
 // once the peer has stopped sending.
 func (c *Conn) Receive(v codec.Value) (fds []int, err error) {
 	var header [headerSize]byte

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +23,7 @@ type filer struct {
 	fd     int
 	conn   *control.Conn
 	closed bool
-	// outdated is set if the thread has an earlier ruleset.
+	// outdated is set if the thread has an earlier ruleset, or has gone.
 	outdated bool
 	// zones are the current ones, if the thread has yet to hear of them.
 	current, zones []fileop.Zone
@@ -46,7 +47,8 @@ func (s *Sandbox) File(c fileop.Call) (fd int, err error) {
 	}
 	switch {
 	case err != nil:
-		return -1, ErrEnded
+		s.filer.outdate()
+		return -1, s.whyHungUp()
 	case answer.Fault != control.NoFault:
 		return -1, errors.New(answer.Message)
 	case answer.Errno != 0:
@@ -57,6 +59,25 @@ func (s *Sandbox) File(c fileop.Call) (fd int, err error) {
 		return -1, syscall.EMFILE
 	}
 	return fds[0], nil
+}
+
+// whyHungUp explains the end of a side channel. The kernel closes one that a living init has no room for.
+func (s *Sandbox) whyHungUp() error {
+	select {
+	case <-s.ended:
+		return ErrEnded
+	case <-time.After(250 * time.Millisecond):
+		if s.filer.isClosed() {
+			return ErrEnded
+		}
+		return syscall.EMFILE
+	}
+}
+
+func (f *filer) isClosed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.closed
 }
 
 func (f *filer) connect(s *Sandbox) (_ *control.Conn, zones []fileop.Zone, err error) {
