@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -40,13 +41,16 @@ func (c census) total(word string) (n int) {
 func (c census) add(pid int, name string) {
 	c["processes: "+name]++
 	c["mounts of "+name] += strings.Count(proc(pid, "mountinfo"), "\n")
-	// Go makes these when it first needs them, and keeps them.
-	poller := map[string]bool{"anon_inode:[eventpoll]": true, "anon_inode:[eventfd]": true}
+	// One of each is no leak: Go makes its poller when it first needs it, and a server may keep the guard's record.
+	spared := map[string]bool{"anon_inode:[eventpoll]": true, "anon_inode:[eventfd]": true, "running": true}
 	for _, fd := range descriptorsOf(pid) {
 		target, err := os.Readlink("/proc/" + strconv.Itoa(pid) + "/fd/" + fd)
+		if strings.Contains(target, "/berth/projects/") && filepath.Base(filepath.Dir(target)) == "running" {
+			target = "running"
+		}
 		switch kind, _, _ := strings.Cut(strings.TrimPrefix(target, "anon_inode:"), ":"); {
-		case err != nil || poller[target]:
-			delete(poller, target)
+		case err != nil || spared[target]:
+			delete(spared, target)
 		case strings.HasPrefix(target, "/"):
 			c["descriptors of "+name+": file"]++
 		default:
