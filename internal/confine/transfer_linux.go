@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/codec"
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fileop"
 	"github.com/berth-sh/berth/internal/treesync"
@@ -16,7 +17,7 @@ import (
 // order comes with a pipe, which gets a byte if nothing was changed.
 func (s *supervisor) serveTransfer(fd int) {
 	var order treesync.Order
-	pipes, err := control.NewConn(fd).Receive(&order)
+	pipes, err := takeOrder(fd, &order)
 	defer control.CloseAll(pipes)
 	socket := os.NewFile(uintptr(fd), "transfer")
 	if err == nil {
@@ -42,4 +43,12 @@ func (s *supervisor) serveTransfer(fd int) {
 	<-done
 	// An idle init allocates too little to ever collect. runtime/debug would initialise too late.
 	runtime.GC()
+}
+
+// takeOrder reads a side channel's first message, and confirms that the channel has arrived.
+func takeOrder(fd int, order codec.Value) (fds []int, err error) {
+	conn := control.NewConn(fd)
+	fds, err = conn.Receive(order)
+	_ = conn.Send(&control.Event{Kind: control.Ready}) // if berth has gone, the next read tells
+	return fds, err
 }

@@ -13,7 +13,7 @@ import (
 // serveTree is like serveTransfer, for the checkpoints of a working tree.
 func (s *supervisor) serveTree(fd int) {
 	var scope livetree.Scope
-	pipes, err := control.NewConn(fd).Receive(&scope)
+	pipes, err := takeOrder(fd, &scope)
 	defer control.CloseAll(pipes)
 	socket := os.NewFile(uintptr(fd), "tree")
 	if err == nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"slices"
 
@@ -48,14 +49,33 @@ func (s *Sandbox) transfer(op control.Op, order codec.Value) (*Transfer, error) 
 	}
 	defer unix.Close(pipe[1])
 	fd, err := s.sideChannel(&control.Request{Op: op})
-	if err == nil && control.NewConn(fd).Send(order, pipe[1]) != nil {
-		_, err = unix.Close(fd), ErrEnded
+	if err == nil {
+		if err = s.placeOrder(fd, order, pipe[1]); err != nil {
+			_ = unix.Close(fd)
+		}
 	}
 	if err != nil {
 		_ = unix.Close(pipe[0])
 		return nil, err
 	}
 	return &Transfer{os.NewFile(uintptr(fd), "transfer"), pipe[0]}, nil
+}
+
+// placeOrder sends one on a side channel, and waits until the init has confirmed it.
+func (s *Sandbox) placeOrder(fd int, order codec.Value, pipe int) error {
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, new(unix.NsecToTimeval(int64(patience))))
+	conn := control.NewConn(fd)
+	err := conn.Send(order, pipe)
+	if err == nil {
+		_, err = conn.Receive(new(control.Event))
+	}
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return errors.New("the sandbox's init does not answer")
+	case err != nil:
+		return s.whyHungUp()
+	}
+	return unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, new(unix.Timeval))
 }
 
 // End must be called once. It reports true unless the init has said that it changed nothing.
