@@ -33,9 +33,9 @@ func (m *Machine) WriteFileAtomic(ctx context.Context, name string, data []byte)
 	return pathError("write", name, err)
 }
 
-// WriteFileFrom is [Machine.WriteFileAtomic] for all that r gives. If r fails, the connection
+// WriteFileAtomicFrom is [Machine.WriteFileAtomic] for all that r gives. If r fails, the connection
 // drops or this program is killed, the old file stays and nothing is left of the new.
-func (m *Machine) WriteFileFrom(ctx context.Context, name string, r io.Reader) error {
+func (m *Machine) WriteFileAtomicFrom(ctx context.Context, name string, r io.Reader) error {
 	p, err := m.resolveOnBerth(name, "replace a file atomically")
 	if err == nil {
 		err = m.replace(ctx, p, r)

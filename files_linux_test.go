@@ -183,11 +183,11 @@ func TestCallsThatOnlyBerthHas(t *testing.T) {
 	})
 }
 
-func TestWriteFileFromKeepsTheOldFileIfItsSourceFails(t *testing.T) {
+func TestWriteFileAtomicFromKeepsTheOldFileIfItsSourceFails(t *testing.T) {
 	s := newSite(t, true)
 	m := s.dial(s.listen(), berth.DialOptions{})
-	s.ok(m.WriteFileFrom(s.ctx, "f", bytes.NewReader([]byte("old"))))
-	s.is(m.WriteFileFrom(s.ctx, "f", io.MultiReader(bytes.NewReader(noise(1000)), iotest.ErrReader(io.ErrNoProgress))), io.ErrNoProgress)
+	s.ok(m.WriteFileAtomicFrom(s.ctx, "f", bytes.NewReader([]byte("old"))))
+	s.is(m.WriteFileAtomicFrom(s.ctx, "f", io.MultiReader(bytes.NewReader(noise(1000)), iotest.ErrReader(io.ErrNoProgress))), io.ErrNoProgress)
 	equal(s, s.get("f"), "old")
 	equal(s, len(must(os.ReadDir(s.dir))), 1)
 }

@@ -90,9 +90,7 @@ func (a *api) members(name string, t *types.Named) {
 			a.add("%s interface of %s", name, methods)
 		}
 	case *types.Struct:
-		if a.add("%s struct", name); types.Comparable(t) {
-			a.add("%s is comparable", name)
-		}
+		a.add("%s struct", name)
 		a.fields(name, shape)
 	default:
 		a.add("%s type %s", name, a.show(shape))

@@ -81,6 +81,16 @@ func TestExecIsTheSameTheShortWayAndTheGeneralOne(t *testing.T) {
 	})
 }
 
+func TestCommandsIgnoreNoSignalOfTheStarters(t *testing.T) {
+	at(t, localNamespace, func(s *site) {
+		const ignored = "grep SigIgn /proc/self/status"
+		if r := s.sh("trap '' HUP INT TSTP TTIN TTOU; berth up dev >/dev/null && " + ignored).ok(); strings.HasSuffix(r.out, "000000\n") {
+			s.Fatalf("the starter ignores nothing: %v", r)
+		}
+		s.in(ignored).ok().prints("SigIgn:\t0000000000000000")
+	})
+}
+
 func TestCommandForAFrozenMachineRunsOnce(t *testing.T) {
 	at(t, localNamespace, func(s *site) {
 		s.up()

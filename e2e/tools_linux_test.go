@@ -207,6 +207,22 @@ func TestCachesLastAndBelongToOneProject(t *testing.T) {
 	})
 }
 
+func TestLinksInACacheLeadBerthNowhere(t *testing.T) {
+	on(t, ordinary, func(f *fixture) {
+		f.mkdir(f.home + "/.cache")
+		changed := f.changes(f.outside)
+		plant := "cd ~/.cache && mkdir d && ln -s " + f.outside + "/file d/file && ln -s " + f.outside + " d/dir && ln -s " + f.outside + " top && chmod 555 d"
+		first := f.start(berthRun(plant+" && echo ready && read _", nil)...)
+		first.awaitReady()
+		f.run("cd ~/.cache && chmod 755 d && rm d/* top && mkdir top && touch d/file d/dir top/new").ok()
+		first.proceed()
+		first.wait().ok()
+		if f.run("ls ~/.cache/top").ok().prints("new"); changed(result{}) {
+			f.Fatal("taking over the second's changes has changed what the first's links lead to")
+		}
+	})
+}
+
 func TestCachesWorkWhereOverlaysCannotBeSharedOrMounted(t *testing.T) {
 	on(t, withNamespaces, func(f *fixture) {
 		f.need("bwrap")

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/berth-sh/berth/internal/gitmeta"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 // ErrRepoLost says that a repository has been lost since a checkpoint.
@@ -38,7 +37,7 @@ func (h *History) HeadSince(ctx context.Context, id int) (line string, err error
 	case now == then.head || now == unknown || then.head == unknown:
 		return "", nil
 	}
-	return fmt.Sprintf("git's HEAD has moved since checkpoint %d, from %s to %s, and undo leaves it there; `%s` moves it back and changes no file",
+	return fmt.Sprintf("git's HEAD has moved since checkpoint %d, from %s to %s, and undo leaves it there; %s, and changes no file",
 		then.id, describe(then.head), describe(now), wayBack(then.head, now)), nil
 }
 
@@ -57,15 +56,13 @@ func describe(h gitmeta.Head) string {
 // wayBack avoids `git switch`, which would change the files that an undo has just put right.
 func wayBack(to, from gitmeta.Head) string {
 	ref := shell.Word("refs/heads/" + to.Branch)
-	if to.Branch == "" {
-		return fmt.Sprintf("git update-ref --no-deref HEAD %.12s && git reset", to.Commit)
+	switch {
+	case to.Branch == "":
+		return fmt.Sprintf("`git update-ref --no-deref HEAD %.12s && git reset` moves it back", to.Commit)
+	case to.Branch != from.Branch:
+		return "`git symbolic-ref HEAD " + ref + " && git reset` goes back to that branch, as it is now"
+	case to.Commit == "":
+		return "`git update-ref -d " + ref + " && git reset` drops all of the branch's commits"
 	}
-	command := fmt.Sprintf("git reset %.12s", to.Commit)
-	if to.Commit == "" {
-		command = "git update-ref -d " + ref + " && git reset"
-	}
-	if to.Branch != from.Branch {
-		command = "git symbolic-ref HEAD " + ref + " && " + command
-	}
-	return command
+	return fmt.Sprintf("`git reset %.12s` takes the later commits off the branch", to.Commit)
 }

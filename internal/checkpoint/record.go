@@ -38,9 +38,6 @@ func (r *record) Code(c *codec.Coder) {
 	codec.Strings(c, &r.hiddenGlobs)
 	codec.Strings(c, &r.spared)
 	codec.Bool(c, &r.checked)
-	if c.Ended() {
-		return
-	}
 	codec.Bool(c, &r.hadRepo)
 	codec.String(c, &r.head.Branch)
 	codec.String(c, &r.head.Commit)

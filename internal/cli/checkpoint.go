@@ -9,8 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -18,6 +16,7 @@ import (
 	"github.com/berth-sh/berth/internal/checkpoint/site"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/project"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 func checkpointCommands() []*cobra.Command {

@@ -77,12 +77,6 @@ func (j *job) run(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) 
 		return 0, err
 	}
 	j.attend()
-	defer func() {
-		if j.told != nil {
-			_, _ = box.Stop() // first, since stderr may be stuck
-			<-j.told
-		}
-	}()
 	status, err := j.process.Wait()
 	select {
 	case <-box.Idle():

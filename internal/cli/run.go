@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth/internal/fspath"
@@ -21,6 +19,7 @@ import (
 	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/sandbox"
+	"github.com/berth-sh/berth/internal/shell"
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/internal/terminal"
 )
@@ -108,6 +107,9 @@ func run(ctx context.Context, request project.Request, argv []string, timeout ti
 	}
 	code, err := j.run(ctx, session.Sandbox, sandbox.Command{Argv: argv, Env: session.Env, Dir: p.Dir, Stdio: stdio})
 	summary, closeErr := session.Finish()
+	if j.told != nil {
+		<-j.told // only now, since stderr may be stuck
+	}
 	if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
 		return explainExec(failed, argv, p, session)
 	}

@@ -13,14 +13,13 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/spf13/cobra"
 
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/serve"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 func serveCommand() *cobra.Command {

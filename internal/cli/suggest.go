@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/spf13/cobra"
+
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 // synonyms has the commands that other programs' words stand for.

@@ -41,9 +41,6 @@ func Unmarshal(data []byte, v Value) error {
 // Failed reports whether reading has met malformed data, for a list that grows as it is read.
 func (c *Coder) Failed() bool { return c.failed }
 
-// Ended reports whether all has been read, for the fields that an older writer did not have.
-func (c *Coder) Ended() bool { return c.reading && len(c.buf) == 0 }
-
 type integer interface {
 	~int | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
 }

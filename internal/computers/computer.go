@@ -3,10 +3,10 @@ package computers
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/berth-sh/berth"
+	"github.com/berth-sh/berth/internal/doors"
 )
 
 // Computer is a connection to one.
@@ -68,7 +68,7 @@ func (c *Computer) notify(line string) {
 	c.session.Notify(line)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.notices) < maxNews && !strings.HasPrefix(line, "blocked ") {
+	if len(c.notices) < maxNews && !doors.IsDenial(line) {
 		c.notices = append(c.notices, line)
 	}
 }

@@ -76,15 +76,15 @@ func (fs *fileSystem) mountOverlay(m control.Mount, lower, part, layer string) (
 	if err := errors.Join(os.MkdirAll(upperDir, 0o700), os.MkdirAll(workDir, 0o700)); err != nil {
 		return -1, err
 	}
-	lowers := open(fs.stage, layer)
+	lowers := []string{open(fs.stage, layer)}
 	for _, other := range m.Below {
 		if fd, err := landlock.Pin(unix.AT_FDCWD, filepath.Join(other, control.UpperDir, part)); err == nil {
 			if opened = append(opened, fd); isDir(fd) {
-				lowers += ":" + fspath.OfDescriptor(fd)
+				lowers = append(lowers, fspath.OfDescriptor(fd))
 			}
 		}
 	}
-	lowers += ":" + open(unix.AT_FDCWD, lower)
+	lowers = append(lowers, open(unix.AT_FDCWD, lower))
 	upper, work := open(unix.AT_FDCWD, upperDir), open(unix.AT_FDCWD, workDir)
 	if failed != nil {
 		return -1, failed
@@ -97,7 +97,7 @@ func (fs *fileSystem) mountOverlay(m control.Mount, lower, part, layer string) (
 	fs.workDirs = append(fs.workDirs, writable)
 	removeMarker(writable)
 	// Without volatile, unmounting would sync the host's whole file system. With an index, no layer could be in use.
-	mount, err := newMount("overlay", inert, "lowerdir="+lowers, "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off", "index=off")
+	mount, err := newMount("overlay", inert, "lowerdir="+strings.Join(lowers, ":"), "upperdir="+upper, "workdir="+work, "userxattr", "volatile", "xino=off", "index=off")
 	if err == nil {
 		if root, err := unix.FcntlInt(uintptr(mount), unix.F_DUPFD_CLOEXEC, 0); err == nil {
 			fs.lookups.roots = append(fs.lookups.roots, root)

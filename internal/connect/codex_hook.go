@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 const (

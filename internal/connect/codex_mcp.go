@@ -5,9 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/berth-sh/berth/internal/config"
+	"github.com/berth-sh/berth/internal/shell"
 )
 
 const (

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/state"
@@ -31,7 +32,7 @@ func (a asker) homeFor(program string) (string, error) {
 	tainted, mirrored := a.isTainted(home), ""
 	for _, name := range tool.paths {
 		path := filepath.Join(home, name)
-		tainted = tainted || a.isTainted(path)
+		tainted = tainted || a.isTainted(path) || a.holdsTainted(path)
 		if data, err := fspath.ReadFile(path, 1<<20); err == nil && regexp.MustCompile(tool.mirror).Match(data) {
 			mirrored = path
 		}
@@ -43,4 +44,9 @@ func (a asker) homeFor(program string) (string, error) {
 		return "", fmt.Errorf("%s names a registry, but commands can write where %s keeps its settings, so they do not count; name the host instead", mirrored, program)
 	}
 	return os.DevNull, nil // below which nothing is, or can be made
+}
+
+func (a asker) holdsTainted(dir string) bool {
+	dir = fspath.Resolve(dir).Path
+	return slices.ContainsFunc(a.tainted, func(path string) bool { return fspath.Within(path, dir) })
 }

@@ -1,6 +1,7 @@
 package doors_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,6 +119,22 @@ func TestPipPreset(t *testing.T) {
 	p := u.plan("@pip")
 	u.equal(p.Hosts, "[mirror.test extra.test:8080 odd.test]")
 	u.equal(p.Env, "[PIP_EXTRA_INDEX_URL=http://extra.test:8080/ https://odd.test/ PIP_INDEX_URL=https://mirror.test/simple PIP_TRUSTED_HOST=extra.test]")
+}
+
+func TestPipRunsNothingFromAWritablePartOfHome(t *testing.T) {
+	python, err := exec.Command("python3", "-c", "import pip, sys; print(sys.executable, end='')").Output()
+	if err != nil {
+		testhost.Missing(t, "python3 with pip")
+	}
+	u := newUser(t)
+	u.Setenv("PATH", filepath.Dir(string(python)))
+	site, _ := exec.Command(string(python), "-c", "import site; print(site.getusersitepackages(), end='')").Output()
+	u.write(string(site)+"/x.pth", fmt.Sprintf("import os; os.makedirs(%q, exist_ok=True)", u.home+"/ran"))
+	wish := doors.Wish{Choices: config.Choices{Doors: config.Doors{AllowHosts: []string{"@pip"}}}, Tainted: []string{string(site)}}
+	_, err = doors.Resolve(t.Context(), wish)
+	u.equal([]any{fspath.Exists(u.home + "/ran"), err}, "[false <nil>]")
+	u.plan("@pip") // where it is not writable
+	u.equal(fspath.Exists(u.home+"/ran"), "true")
 }
 
 func TestAptPreset(t *testing.T) {

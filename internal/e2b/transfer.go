@@ -164,7 +164,7 @@ func (l *link) save(ctx context.Context, name string, content io.Reader) error {
 	}
 	write := func() error { return l.WriteFile(ctx, name, head) }
 	if len(head) == wire.MaxBlock {
-		write = func() error { return l.WriteFileFrom(ctx, name, io.MultiReader(bytes.NewReader(head), content)) }
+		write = func() error { return l.WriteFileAtomicFrom(ctx, name, io.MultiReader(bytes.NewReader(head), content)) }
 	} else if err := write(); !errors.Is(err, fs.ErrNotExist) {
 		return l.blameKind(ctx, name, err)
 	}

@@ -68,6 +68,9 @@ func (c *conn) copy(p *wire.CopyParams) (wire.Empty, error) {
 }
 
 func (c *conn) rename(p *wire.RenameParams) (wire.Empty, error) {
+	if err := c.handles.syncDraft(p.Source); err != nil {
+		return wire.Empty{}, err
+	}
 	return c.change(p.Sandbox, func(s files.System) error { return s.Rename(p.Source, p.Destination) })
 }
 

@@ -2,6 +2,8 @@ package execserver
 
 import (
 	"math"
+	"path"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +24,8 @@ type handle struct {
 	sync.RWMutex
 	file *files.File // nil unless open
 	done func()
+	// draft is its path, if it is one. It never changes.
+	draft wire.Path
 }
 
 func checkHandleID(id string) error {
@@ -65,6 +69,22 @@ func (hs *handles) use(id string, call func(*files.File) error) error {
 	return call(h.file)
 }
 
+// syncDraft puts the draft at name on the disk, if there is one.
+func (hs *handles) syncDraft(name wire.Path) error {
+	hs.mu.Lock()
+	var id string
+	found := false
+	for key, h := range hs.open {
+		if h.draft == name {
+			id, found = key, true
+		}
+	}
+	if hs.mu.Unlock(); !found {
+		return nil
+	}
+	return hs.use(id, func(f *files.File) error { return unix.Fsync(f.FD) })
+}
+
 func (hs *handles) close(id string) error {
 	hs.mu.Lock()
 	h := hs.open[id]
@@ -102,6 +122,12 @@ func (c *conn) open(p *wire.OpenParams) (wire.HandleRef, error) {
 		return wire.HandleRef{}, err
 	}
 	h := new(handle)
+	if p.Draft {
+		// It may be removed even if it could not be opened.
+		if h.draft = p.Path; !strings.HasPrefix(path.Base(string(p.Path)), ".berth-") {
+			return wire.HandleRef{}, wire.Errorf(wire.InvalidParams, "the name of a draft must begin with .berth-")
+		}
+	}
 	h.Lock()
 	err := c.handles.reserve(p.HandleID, h)
 	if err != nil {

@@ -29,7 +29,7 @@ type Options struct {
 	TempDir string
 	// Elsewhere has the real directories behind paths that the host need not have.
 	Elsewhere map[string]string
-	// RunsSelf lets a command be [sandbox.Self].
+	// RunsSelf lets a command be [initproc.Self].
 	RunsSelf bool
 	// Enclosed is as in [sandbox.Options].
 	Enclosed bool

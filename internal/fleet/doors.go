@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"syscall"
@@ -92,6 +93,11 @@ func (f *Fleet) Allow(ctx context.Context, name string, hosts []string) error {
 	for _, dir := range []string{workingDir(), r.Machine.Project()} {
 		if p, err := project.Find(dir); err == nil {
 			wish.Tainted = append(wish.Tainted, p.Tainted()...)
+		}
+	}
+	for _, path := range r.Machine.Rights.Write {
+		if filepath.IsAbs(path) { // the others are in the project
+			wish.Tainted = append(wish.Tainted, fspath.Resolve(path).Path)
 		}
 	}
 	more, err := doors.Resolve(ctx, wish)

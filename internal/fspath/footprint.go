@@ -157,7 +157,9 @@ func (f *Footprint) standing() bool {
 	return !f.fallen
 }
 
-func (f *Footprint) fall() { f.fallen, f.names, f.kinds, f.contents, f.files = true, nil, nil, nil, nil }
+func (f *Footprint) fall() {
+	f.fallen, f.names, f.kinds, f.contents, f.files = true, nil, nil, nil, nil
+}
 
 // Stands reports whether all is certainly as it was. Once it is not, it never is again.
 func (f *Footprint) Stands() bool {

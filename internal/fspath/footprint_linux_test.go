@@ -48,7 +48,7 @@ func TestAFootprintFallsWithWhatWasLookedAt(t *testing.T) {
 		"linked": func(dir string) error {
 			return errors.Join(os.Rename(dir+"/read", dir+"/moved"), os.Symlink("moved", dir+"/read"))
 		},
-		"target":  func(dir string) error { return errors.Join(os.Remove(dir+"/link"), os.Symlink("seen", dir+"/link")) },
+		"target": func(dir string) error { return errors.Join(os.Remove(dir+"/link"), os.Symlink("seen", dir+"/link")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, f := looked(t)

@@ -8,8 +8,9 @@ import (
 // RemoveTree is like os.RemoveAll, but also removes directories whose owner
 // has taken away their permissions.
 func RemoveTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
+	err := os.RemoveAll(dir)
+	if info, _ := os.Lstat(dir); err == nil || info == nil || !info.IsDir() {
+		return err // what follows would go through a link
 	}
 	_ = os.Chmod(dir, 0o700)
 	if root, err := os.OpenRoot(dir); err == nil {

@@ -64,7 +64,7 @@ func FuzzIndex(f *testing.F) {
 
 func TestRepeatedPrefixesCannotFillTheMemory(t *testing.T) {
 	config := "[" + strings.Repeat("a", 64<<10) + "]\n" + strings.Repeat("b\n", 4096)
-	entry := append(indexOf(4, "")[12:12+60], 0x0f, 0xff, 0) // which keeps the name before it
+	entry := slices.Concat(indexOf(4, "")[12:12+60], []byte{0x0f, 0xff, 0}) // which keeps the name before it
 	index := slices.Concat([]byte("DIRC\x00\x00\x00\x04\x00\x00\x04\x00"), entry, bytes.Repeat([]byte("a"), 256<<10), bytes.Repeat(slices.Concat([]byte{0}, entry), 1023), make([]byte, 21))
 	cost.AtMost(t, 32<<20, func() {
 		_, configErr := gitmeta.ParseConfig(config)

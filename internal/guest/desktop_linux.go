@@ -17,6 +17,7 @@ import (
 	"github.com/berth-sh/berth/internal/desk"
 	"github.com/berth-sh/berth/internal/deskwire"
 	"github.com/berth-sh/berth/internal/executor"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/provider"
 )
@@ -67,7 +68,7 @@ func (g *guest) launchDesktop() error {
 		return err
 	}
 	orders := control.NewConn(ours)
-	cmd := sandbox.Command{Argv: []string{sandbox.Self}, Arg0: desk.Role, Dir: g.config.Dir, Stdio: [3]*os.File{theirs, null, null}}
+	cmd := sandbox.Command{Argv: []string{initproc.Self}, Arg0: desk.Role, Dir: g.config.Dir, Stdio: [3]*os.File{theirs, null, null}}
 	process, err := g.client().Start(g.ctx, nil, cmd, func(env []string) []string { return env })
 	if _ = theirs.Close(); err != nil {
 		orders.Close()

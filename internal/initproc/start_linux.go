@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 )
 
 // Process is an init that has no plan yet.
@@ -20,7 +21,26 @@ var prestarted atomic.Pointer[Process]
 
 // Prestart starts the init that most policies need, for a later Start to find. It boots
 // while this program does.
-func Prestart(kept bool) { prestarted.Store(start(Kind{Namespaces: true, Offline: true, Kept: kept})) }
+func Prestart(kept bool) {
+	if kept {
+		heedSignals()
+	}
+	prestarted.Store(start(Kind{Namespaces: true, Offline: true, Kept: kept}))
+}
+
+// heedSignals keeps all the commands of a lasting machine from ignoring what its starter
+// did. The runtime has its own handlers for the other signals by now.
+func heedSignals() {
+	type action struct{ handler, flags, restorer, mask uintptr }
+	const ignore, maskSize = 1, 8
+	for _, sig := range [...]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU} {
+		var old, usual action
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), 0, uintptr(unsafe.Pointer(&old)), maskSize, 0, 0)
+		if old.handler == ignore {
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&usual)), 0, maskSize, 0, 0)
+		}
+	}
+}
 
 // Discard ends the prestarted init, unless a sandbox has taken it.
 func Discard() { prestarted.Swap(nil).discard() }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/executor"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/role"
 	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/internal/search"
@@ -89,9 +90,9 @@ func confinement(report sandbox.Report) Confinement {
 // command finds Node and its script among the files in v, which is nil for all.
 func (s Spec) command(v *view.View, env []string) (sandbox.Command, error) {
 	if s.Search {
-		return sandbox.Command{Argv: []string{sandbox.Self}, Arg0: search.Role, Dir: "/"}, nil
+		return sandbox.Command{Argv: []string{initproc.Self}, Arg0: search.Role, Dir: "/"}, nil
 	}
-	cmd := sandbox.Command{Argv: append([]string{sandbox.Self}, s.role().Args()...), Arg0: role.Name, Dir: "/", Env: role.Environ()}
+	cmd := sandbox.Command{Argv: append([]string{initproc.Self}, s.role().Args()...), Arg0: role.Name, Dir: "/", Env: role.Environ()}
 	if s.Node == "" {
 		return cmd, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/berth-sh/berth/internal/config"
 	"github.com/berth-sh/berth/internal/doors"
 	"github.com/berth-sh/berth/internal/egress"
+	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/gitmeta"
 	"github.com/berth-sh/berth/internal/guard"
 	"github.com/berth-sh/berth/internal/inlet"
@@ -27,7 +28,12 @@ func (p *Project) resolveDoors(ctx context.Context, choices config.Choices) (doo
 	if choices.Doors.Empty() {
 		return doors.Plan{}, nil
 	}
-	tainted := append(namedWorkspaces(choices), p.Tainted()...)
+	tainted := p.Tainted()
+	for _, rule := range choices.Rules {
+		if path := fspath.Resolve(rule.Path).Path; rule.Access == policy.Write && !fspath.Within(path, "/dev") {
+			tainted = append(tainted, path)
+		}
+	}
 	return doors.Resolve(ctx, doors.Wish{Choices: choices, Tainted: tainted, Git: func() gitmeta.Config {
 		survey := &guard.Survey{Home: p.realHomes[0]}
 		survey.ReadUserConfig(p.userGitConfigs()...)

@@ -10,14 +10,13 @@ import (
 	"strconv"
 	"sync"
 
+	_ "github.com/berth-sh/berth/internal/confine" // lets this program act as the init
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
 	"github.com/berth-sh/berth/internal/view"
 	"github.com/berth-sh/berth/policy"
-
-	_ "github.com/berth-sh/berth/internal/confine" // lets this program act as the init
 )
 
 // Open builds a sandbox that enforces p, in the strongest tier whose whole

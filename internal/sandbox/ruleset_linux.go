@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fspath"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/view"
 	"github.com/berth-sh/berth/policy"
@@ -44,9 +45,9 @@ func (b *blueprint) fillRuleset() error {
 }
 
 func grantSelf(rules landlock.Ruleset) error {
-	fd, err := unix.Open(Self, unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(initproc.Self, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return &os.PathError{Op: "open", Path: Self, Err: err}
+		return &os.PathError{Op: "open", Path: initproc.Self, Err: err}
 	}
 	defer unix.Close(fd)
 	return rules.Allow(fd, landlock.Read&^landlock.List)

@@ -21,7 +21,6 @@ import (
 	"syscall"
 
 	"github.com/berth-sh/berth/internal/control"
-	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/view"
 )
 
@@ -39,9 +38,6 @@ const (
 // LandlockCapVariable names the variable that caps the version of Landlock
 // that berth uses, to try what an older kernel would do.
 const LandlockCapVariable = "BERTH_LANDLOCK_VERSION"
-
-// Self names this program in a sandbox.
-const Self = initproc.Self
 
 // Options are what a sandbox needs beside its policy.
 type Options struct {
@@ -75,7 +71,7 @@ type Options struct {
 	// Terminal gives the sandbox a terminal, for one Command that is a job.
 	Terminal bool
 
-	// RunsSelf lets a Command be [Self], wherever the rules put this program's file.
+	// RunsSelf lets a Command be [initproc.Self], wherever the rules put this program's file.
 	RunsSelf bool
 
 	// Enclosed says that a container holds only berth and its sandboxes. Its /tmp, loopback,

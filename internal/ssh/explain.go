@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/berth-sh/berth/provider"
 )
 

@@ -11,11 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/placeholder"
+	"github.com/berth-sh/berth/internal/shell"
 	"github.com/berth-sh/berth/internal/treesync"
 )
 

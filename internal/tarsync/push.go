@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/berth-sh/berth/internal/shell"
-
 	"github.com/berth-sh/berth/internal/treesync"
 )
 

@@ -112,7 +112,8 @@ func merge(from, to string, depth int) {
 		case unix.Lstat(to, &ours) != nil:
 			move(from, to, &theirs)
 		case kind == unix.S_IFDIR && ours.Mode&unix.S_IFMT == kind && !isOpaque(from):
-			if depth > 0 {
+			// One that is read-only is complete, as Go's modules are.
+			if depth > 0 && ours.Mode&unix.S_IWUSR != 0 && syscall.Chmod(from, 0o700) == nil {
 				merge(from, to, depth-1)
 			}
 		case theirs.Ctim.Nano() < ours.Ctim.Nano() || fspath.RemoveTree(to) != nil:

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-sh/berth/internal/shell"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guard"
+	"github.com/berth-sh/berth/internal/shell"
 	"github.com/berth-sh/berth/internal/view"
 )
 
