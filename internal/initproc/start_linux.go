@@ -2,7 +2,6 @@ package initproc
 
 import (
 	"os"
-	"runtime"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -80,8 +79,6 @@ func start(kind Kind) *Process {
 		defer close(p.started)
 		p.err = p.forkExec()
 	}()
-	// The launch is the longer path, so it gets this thread, which is awake.
-	runtime.Gosched()
 	return p
 }
 
