@@ -168,7 +168,7 @@ func (f *Footprint) Stands() bool {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.unchanged() || !f.vetted && !f.vet() {
+	if f.fallen || f.vetted && !f.unchanged() || !f.vetted && !f.vet() {
 		f.fall()
 	}
 	return !f.fallen
@@ -196,7 +196,7 @@ func (f *Footprint) unchanged() bool {
 	return true
 }
 
-// vet makes sure of the file systems, and drops the marks that others stand for.
+// vet is unchanged, but also makes sure of the file systems, and drops the marks that others stand for.
 func (f *Footprint) vet() bool {
 	honest := map[uint64]bool{}
 	trusted := func(path string, m mark) bool {
