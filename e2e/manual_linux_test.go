@@ -34,7 +34,8 @@ var standIns = map[string]string{
 		"run fix") echo fixed >>README.md ;;
 		esac`,
 	"claude": `git commit -q --allow-empty -m work`,
-	"codex":  ``, "cargo": ``, "gh": ``, "go": ``, "make": ``,
+	"codex":  `case "$*" in *login*) read -r _ ;; esac`,
+	"cargo":  ``, "gh": ``, "go": ``, "make": ``,
 }
 
 // The commands of each page run in order, as written but for the places that they name.
