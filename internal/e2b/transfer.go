@@ -68,6 +68,10 @@ func (l *link) upload(w http.ResponseWriter, r *http.Request, limit int64) error
 		if name, err = l.resolve(name); err == nil {
 			all, err = append(all, written{path.Base(name), "file", name}), l.save(r.Context(), name, clientReader{content})
 		}
+		if err != nil {
+			// A client that is still sending would get a reset in place of the cause.
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
 		return err
 	}
 	var err error

@@ -2,13 +2,13 @@ package peer
 
 import (
 	"cmp"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/lineage"
 )
@@ -18,14 +18,14 @@ import (
 // status has the lines of a thread's status file.
 type status map[string]string
 
-func readStatus(dir string) (status, error) {
+func (own *standard) readStatus(dir string) (status, error) {
 	data, err := fspath.ReadFile(dir+"/status", 1<<20)
 	s := status{}
 	for line := range strings.Lines(string(data)) {
 		name, value, _ := strings.Cut(line, ":")
 		s[name] = strings.TrimSpace(value)
 	}
-	return s, err
+	return s, own.note(err)
 }
 
 func (s status) number(name string, base int) uint64 {
@@ -47,18 +47,18 @@ type setting struct {
 }
 
 // readSetting fails for a thread that has exited.
-func readSetting(dir string, s status) (setting, bool) {
+func (own *standard) readSetting(dir string, s status) (setting, bool) {
 	fd, err := unix.Open(dir+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
+	if own.note(err) != nil {
 		return setting{}, false
 	}
 	defer unix.Close(fd)
 	var start [512]byte
 	n, _ := unix.Read(fd, start[:])
 	fields := strings.Fields(string(start[:max(n, 0)]))
-	users, _ := os.ReadFile(dir + "/uid_map")
-	label, _ := os.ReadFile(dir + "/attr/current")
-	if strings.Contains(string(label), "unconfined") {
+	users, usersErr := fspath.ReadFile(dir+"/uid_map", 1<<20)
+	label, labelErr := fspath.ReadFile(dir+"/attr/current", 1<<20)
+	if _, _ = own.note(usersErr), own.note(labelErr); strings.Contains(string(label), "unconfined") {
 		label = nil
 	}
 	// The first mount's number, and where the thread sees it.
@@ -71,15 +71,26 @@ type standard struct {
 	// settings are this process's, and then those of its ancestors, which are no more confined.
 	settings []setting
 	network  uint64
+	// shortage is set once a file could not be read for want of descriptors or memory. What
+	// is missing for that must not pass for a process that has ended, or has no confinement.
+	shortage error
 }
 
-func ownStandard() (own standard, err error) {
-	if own.status, err = readStatus("/proc/self"); err != nil {
+func (own *standard) note(err error) error {
+	if control.Exhausted(err) {
+		own.shortage = err
+	}
+	return err
+}
+
+func ownStandard() (own *standard, err error) {
+	own = new(standard)
+	if own.status, err = own.readStatus("/proc/self"); err != nil {
 		return own, err
 	}
 	own.network = networkOf("/proc/self")
-	for dir, s := "/proc/self", own.status; err == nil; s, err = readStatus(dir) {
-		if found, ok := readSetting(dir, s); ok {
+	for dir, s := "/proc/self", own.status; err == nil; s, err = own.readStatus(dir) {
+		if found, ok := own.readSetting(dir, s); ok {
 			own.settings = append(own.settings, found)
 		}
 		dir = "/proc/" + cmp.Or(s["PPid"], "0")
@@ -97,19 +108,20 @@ func networkOf(dir string) uint64 {
 	return st.Ino
 }
 
-func (own standard) sharesNetwork(pid int) bool {
+func (own *standard) sharesNetwork(pid int) bool {
 	network := networkOf(proc(pid))
 	return network == own.network || network == 0
 }
 
 // exceededBy names a way in which a process is more confined, or is empty. Each
 // thread has a confinement of its own, and all share the process's sockets.
-func (own standard) exceededBy(pid int) (how string, alive bool) {
-	threads, _ := fspath.Names(proc(pid) + "/task")
+func (own *standard) exceededBy(pid int) (how string, alive bool) {
+	threads, err := fspath.Names(proc(pid) + "/task")
+	_ = own.note(err)
 	for _, tid := range threads {
 		dir := proc(pid) + "/task/" + tid
-		s, err := readStatus(dir)
-		if at, ok := readSetting(dir, s); ok && err == nil && how == "" {
+		s, err := own.readStatus(dir)
+		if at, ok := own.readSetting(dir, s); ok && err == nil && how == "" {
 			how, alive = own.compare(s, at), true
 		}
 	}
@@ -119,7 +131,7 @@ func (own standard) exceededBy(pid int) (how string, alive bool) {
 	return how, alive
 }
 
-func (own standard) compare(s status, at setting) string {
+func (own *standard) compare(s status, at setting) string {
 	unlike := func(same func(setting) bool) bool { return !slices.ContainsFunc(own.settings, same) }
 	more := func(name string) bool { return s.number(name, 10) > own.status.number(name, 10) }
 	lacks := func(name string) bool { return own.status.number(name, 16)&^s.number(name, 16) != 0 }

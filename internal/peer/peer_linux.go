@@ -34,7 +34,14 @@ func Check(local, remote netip.AddrPort) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell how the server itself is confined: %w", err)
 	}
-	holders, hidden := findHolders("socket:[" + strconv.FormatUint(uint64(inode), 10) + "]")
+	if err = own.judge(inode); own.shortage != nil {
+		return fmt.Errorf("cannot tell how the client is confined: %w", own.shortage)
+	}
+	return err
+}
+
+func (own *standard) judge(inode uint32) error {
+	holders, hidden := own.findHolders("socket:[" + strconv.FormatUint(uint64(inode), 10) + "]")
 	judged := false
 	for _, pid := range holders {
 		how, alive := own.exceededBy(pid)
@@ -77,8 +84,9 @@ func findSocket(self, other netip.AddrPort) (uid, inode uint32, err error) {
 	return 0, 0, errors.New("the client is not on this host")
 }
 
-func processes() (pids []int) {
-	names, _ := fspath.Names("/proc")
+func (own *standard) processes() (pids []int) {
+	names, err := fspath.Names("/proc")
+	_ = own.note(err)
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
 			pids = append(pids, pid)
@@ -91,12 +99,12 @@ func proc(pid int) string { return "/proc/" + strconv.Itoa(pid) }
 
 // findHolders returns the processes that have a socket open, and those whose
 // descriptors cannot be seen.
-func findHolders(socket string) (holders, hidden []int) {
-	for _, pid := range processes() {
+func (own *standard) findHolders(socket string) (holders, hidden []int) {
+	for _, pid := range own.processes() {
 		switch held, err := holds(pid, socket); {
 		case held:
 			holders = append(holders, pid)
-		case errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM):
+		case errors.Is(own.note(err), unix.EACCES) || errors.Is(err, unix.EPERM):
 			hidden = append(hidden, pid)
 		}
 	}
@@ -124,9 +132,9 @@ func holds(pid int, socket string) (bool, error) {
 
 // checkEveryone judges a client that hides from debuggers, as any process may. It
 // passes only if each process of this user that could have connected would.
-func (own standard) checkEveryone(hidden []int) error {
+func (own *standard) checkEveryone(hidden []int) error {
 	plausible := false
-	for _, pid := range processes() {
+	for _, pid := range own.processes() {
 		if !own.couldConnect(pid) {
 			continue
 		}
@@ -134,7 +142,8 @@ func (own standard) checkEveryone(hidden []int) error {
 		if how != "" {
 			return fmt.Errorf("the client cannot be inspected, and could be process %d, which has %s", pid, how)
 		}
-		if name, _ := os.ReadFile(proc(pid) + "/cmdline"); alive && slices.Contains(hidden, pid) && string(name) != initproc.Name+"\x00" {
+		name, err := os.ReadFile(proc(pid) + "/cmdline")
+		if _ = own.note(err); alive && slices.Contains(hidden, pid) && string(name) != initproc.Name+"\x00" {
 			plausible = true
 		}
 	}
@@ -144,7 +153,7 @@ func (own standard) checkEveryone(hidden []int) error {
 	return nil
 }
 
-func (own standard) couldConnect(pid int) bool {
-	status, err := readStatus(proc(pid))
+func (own *standard) couldConnect(pid int) bool {
+	status, err := own.readStatus(proc(pid))
 	return err == nil && status.hasUser(os.Geteuid()) && !status.isKernel() && own.sharesNetwork(pid) && lineage.Beyond(pid) != lineage.Offline
 }
