@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/control"
 	"github.com/berth-sh/berth/internal/fileop"
+	"github.com/berth-sh/berth/internal/spin"
 	"github.com/berth-sh/berth/policy"
 )
 
@@ -17,6 +18,7 @@ import (
 type filer struct {
 	// calling is held for a call and its answer.
 	calling sync.Mutex
+	spinner spin.Spinner
 
 	// mu guards what follows.
 	mu     sync.Mutex
@@ -41,6 +43,7 @@ func (s *Sandbox) File(c fileop.Call) (fd int, err error) {
 	var answer control.Event
 	var fds []int
 	if err = conn.Send(&control.FileRequest{Call: c, Zones: zones}); err == nil {
+		s.filer.spinner.Readable(uintptr(s.filer.fd))
 		fds, err = conn.Receive(&answer)
 	} else {
 		s.filer.unsend(zones)
