@@ -1,5 +1,5 @@
 // Package spin polls briefly for input that is about to come. Waking a processor that has
-// gone idle takes longer than a quick call of a binding does.
+// gone idle takes longer than a quick call of a binding, or on a file, does.
 package spin
 
 import (
