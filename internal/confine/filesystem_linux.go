@@ -124,7 +124,7 @@ func (fs *fileSystem) assemble() (err error) {
 		}
 	}
 	control.CloseAll(mounts)
-	open, err := openDescriptors()
+	open, err := fspath.Descriptors()
 	fs.highest = slices.Max(append(open, 0))
 	return err
 }

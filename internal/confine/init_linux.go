@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/broker"
 	"github.com/berth-sh/berth/internal/control"
+	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/landlock"
 	"github.com/berth-sh/berth/internal/lineage"
@@ -27,7 +28,8 @@ func init() {
 }
 
 func run(conn *control.Conn) int {
-	spawner, leaky := newSpawner(), dropInherited()
+	unix.CloseOnExec(initproc.ControlFD)
+	spawner, leaky := newSpawner(), fspath.CloseInherited(initproc.ControlFD+1)
 	var plan control.Plan
 	var foretold []string
 	defer func() {
@@ -181,19 +183,6 @@ func (s *supervisor) protectSelf() error {
 		}
 	}
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-}
-
-// dropInherited closes what berth's own parent has leaked, which no command may get.
-// All that this program opens is closed on exec, but for the control socket.
-func dropInherited() error {
-	unix.CloseOnExec(initproc.ControlFD)
-	open, err := openDescriptors()
-	for _, fd := range open {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > initproc.ControlFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
-		}
-	}
-	return err
 }
 
 // filterSpawner runs on the spawner, and applies all but Landlock to it.

@@ -35,13 +35,16 @@ func (l *lookups) during() (end func()) {
 func (l *lookups) forget(more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.made {
+		l.remount()
+	}
+	l.made = more || l.calls > 0
+}
+
+func (l *lookups) remount() {
 	for _, root := range l.roots {
-		if !l.made {
-			break
-		}
 		if context, err := unix.Fspick(root, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH); err == nil {
 			_, _ = unix.FsconfigReconfigure(context), unix.Close(context)
 		}
 	}
-	l.made = more || l.calls > 0
 }

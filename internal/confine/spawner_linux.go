@@ -6,14 +6,12 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/control"
-	"github.com/berth-sh/berth/internal/fspath"
 )
 
 // spawner is the confined thread. Landlock, seccomp and capabilities belong to
@@ -67,16 +65,6 @@ func hideDescriptors(attr *syscall.ProcAttr, highest int) error {
 	}
 	attr.Dir = "."
 	return nil
-}
-
-// openDescriptors returns the numbers of this process's open files.
-func openDescriptors() (fds []int, err error) {
-	names, err := fspath.Names("/proc/self/fd")
-	for _, name := range names {
-		fd, _ := strconv.Atoi(name)
-		fds = append(fds, fd)
-	}
-	return fds, err
 }
 
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"

@@ -168,7 +168,11 @@ func (f *Footprint) Stands() bool {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.fallen || f.vetted && !f.unchanged() || !f.vetted && !f.vet() {
+	check := f.vet
+	if f.vetted {
+		check = f.unchanged
+	}
+	if !f.fallen && !check() {
 		f.fall()
 	}
 	return !f.fallen

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -140,7 +139,7 @@ func Inherit(dir string) (*net.UnixListener, error) {
 	unix.CloseOnExec(lockFD)
 	file := os.NewFile(listenerFD, socketFile)
 	defer file.Close()
-	closeInherited(lockFD + 1)
+	_ = fspath.CloseInherited(lockFD + 1)
 	fd, err := unix.Open(filepath.Join(dir, pidFile), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
 	if err == nil {
 		err = unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
@@ -151,16 +150,4 @@ func Inherit(dir string) (*net.UnixListener, error) {
 	listener, err := net.FileListener(file)
 	unixListener, _ := listener.(*net.UnixListener)
 	return unixListener, err
-}
-
-// closeInherited closes what the starter's own parent left open, such as a pipe whose
-// end a script waits for.
-func closeInherited(from int) {
-	names, _ := fspath.Names("/proc/self/fd")
-	for _, name := range names {
-		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd >= from && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
-		}
-	}
 }

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -44,9 +43,9 @@ func seal() error {
 // closeOthers closes what the calling program let through or opened in an initialiser, all
 // but the Go runtime's poller.
 func closeOthers() error {
-	names, err := fspath.Names("/proc/self/fd")
-	for _, name := range names {
-		if fd, _ := strconv.Atoi(name); fd > 2 {
+	open, err := fspath.Descriptors()
+	for _, fd := range open {
+		if fd > 2 {
 			if target, _ := os.Readlink(fspath.OfDescriptor(fd)); !strings.HasPrefix(target, "anon_inode:[event") {
 				_ = unix.Close(fd)
 			}
