@@ -36,6 +36,7 @@ func (r *Runtime) prepare(spec launch.Spec) {
 	r.busy.Go(func() {
 		defer cancel()
 		defer close(s.offer)
+		spec.Spare = true
 		c, err := r.spawn(ctx, spec)
 		if err != nil {
 			return // the run will try for itself, and tell why

@@ -30,6 +30,8 @@ type Spec struct {
 	// Bootstrap, if set, is the script that Node runs in place of the bundled one.
 	Bootstrap string `json:"bootstrap"`
 	HeapMB    int    `json:"heap_mb"`
+	// Spare says that it is started before there is a program for it.
+	Spare bool `json:"spare"`
 	// Search makes it answer one query of package search, in place of running a program.
 	Search bool `json:"search"`
 	// Grace is how long it has between SIGTERM and SIGKILL.
@@ -40,7 +42,7 @@ type Spec struct {
 func (s Spec) isSealed() bool { return s.Node == "" && s.Mode != FullAccess }
 
 func (s Spec) role() role.Role {
-	return role.Role{HeapMB: s.HeapMB, Sealed: s.isSealed(), Bootstrap: s.Bootstrap}
+	return role.Role{HeapMB: s.HeapMB, Sealed: s.isSealed(), Spare: s.Spare, Bootstrap: s.Bootstrap}
 }
 
 // Func starts a process. ctx bounds only the starting.

@@ -8,10 +8,21 @@ import (
 )
 
 // Pages unmaps them.
-func Pages() {
+func Pages() { Find().Drop() }
+
+// Mappings are where they lie.
+type Mappings []mapping
+
+// Find is for a process that will not be able to read /proc when it is idle.
+func Find() Mappings {
 	self, _ := os.Readlink("/proc/self/exe")
 	maps, _ := os.ReadFile("/proc/self/smaps")
-	for _, m := range unchanged(string(maps), self) {
+	return unchanged(string(maps), self)
+}
+
+// Drop unmaps their pages.
+func (all Mappings) Drop() {
+	for _, m := range all {
 		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, m.start, m.end-m.start, syscall.MADV_DONTNEED)
 	}
 }
@@ -20,7 +31,7 @@ type mapping struct{ start, end uintptr }
 
 // unchanged returns the mappings of a file that cannot be written and never were, as
 // they are by relocations or a debugger.
-func unchanged(maps, file string) (all []mapping) {
+func unchanged(maps, file string) (all Mappings) {
 	var m mapping
 	for line := range strings.Lines(maps) {
 		first, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")

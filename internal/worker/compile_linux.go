@@ -2,7 +2,6 @@ package worker
 
 import (
 	"strings"
-	"time"
 
 	"github.com/evanw/esbuild/pkg/api"
 	"github.com/go-json-experiment/json"
@@ -62,10 +61,4 @@ func transform(source string) compiled {
 		c.Mappings, _, _ = strings.Cut(rest, `"`)
 	}
 	return c
-}
-
-// warmCompiler pays for the first compilation, which is the slowest, in a process that is
-// left waiting for its program.
-func warmCompiler() *time.Timer {
-	return time.AfterFunc(50*time.Millisecond, func() { compile("async function f(a: number) { return [a] }") })
 }

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -45,7 +46,7 @@ func runNode(node, bootstrap string, heapMB int) (status int, _ error) {
 	go func() {
 		_, _ = io.WriteString(feed, script("node")+"("+script("core")+","+script("trace")+")")
 		_ = feed.Close()
-		warmCompiler()
+		time.AfterFunc(idleAfter, warmCompiler)
 		if source, err := frame.Read(compiler, nil, math.MaxUint32); err == nil {
 			_, _ = io.WriteString(compiler, compile(string(source)))
 		}

@@ -15,15 +15,16 @@ import (
 	"modernc.org/quickjs/intl"
 
 	"github.com/berth-sh/berth/internal/frame"
+	"github.com/berth-sh/berth/internal/shed"
 	"github.com/berth-sh/berth/internal/spin"
 )
 
 // engine is QuickJS with its event loop. It runs on one thread, which waits in the kernel.
 type engine struct {
 	vm      *quickjs.VM
+	deliver quickjs.Value
 	heap    int64
 	timers  timers
-	channel channel
 	spin    spin.Spinner
 }
 
@@ -36,45 +37,62 @@ var prelude []byte
 // jobsAtOnce is how many jobs the library runs before it returns an error, although none has failed.
 const jobsAtOnce = 1 << 20
 
-func runQuickJS(heap int64) error {
-	vm, err := quickjs.NewVM()
-	if err != nil {
-		return err
+// newEngine returns one that has said that it is ready. It calls finished after its last frame.
+func newEngine(heap int64, send func(body string), finished func()) (e *engine, err error) {
+	e = &engine{heap: heap}
+	if e.vm, err = quickjs.NewVM(); err != nil {
+		return nil, err
 	}
-	e := &engine{vm: vm, heap: heap}
 	for name, f := range map[string]quickjs.HostFunc{
-		"send": e.send, "failing": e.failing, "addIntl": e.addIntl, "compile": compileForJS, "convert": convert,
+		"send":     func(args []any) (any, error) { send(first[string](args)); return nil, nil },
+		"exit":     func([]any) (any, error) { finished(); return nil, nil },
 		"schedule": e.timers.schedule, "unschedule": e.timers.unschedule,
+		"failing": e.failing, "addIntl": e.addIntl, "compile": compileForJS, "convert": convert,
 	} {
-		if err := vm.RegisterHostFunc("go$"+name, f); err != nil {
-			return err
+		if err := e.vm.RegisterHostFunc("go$"+name, f); err != nil {
+			return nil, err
 		}
 	}
-	if err := vm.RegisterFunc("go$load", e.load, false); err != nil {
-		return err
+	if err := e.vm.RegisterFunc("go$load", e.load, false); err != nil {
+		return nil, err
 	}
-	deliver, err := vm.EvalBytecodeValue(prelude)
+	if e.deliver, err = e.vm.EvalBytecodeValue(prelude); err != nil {
+		return nil, err
+	}
+	e.vm.SetModuleLoader(func(*quickjs.VM, string) (string, error) {
+		return "", errors.New("this engine has no modules, and reaches only the functions that it was given")
+	}, nil)
+	e.vm.SetMemoryLimit(uintptr(heap))
+	return e, nil
+}
+
+func runQuickJS(heap int64, pages shed.Mappings) error {
+	var host channel
+	// The host must wait for the end of this process, which so begins at the earliest.
+	exit := func() { unix.Exit(0) }
+	e, err := newEngine(heap, func(body string) {
+		if host.send(body) != nil {
+			exit() // the host has closed the channel
+		}
+	}, exit)
 	if err != nil {
 		return err
 	}
-	vm.SetModuleLoader(func(*quickjs.VM, string) (string, error) {
-		return "", errors.New("this engine has no modules, and reaches only the functions that it was given")
-	}, nil)
-	vm.SetMemoryLimit(uintptr(heap))
-	warming := warmCompiler()
-	in := bufio.NewReaderSize(&e.channel, 64<<10)
+	if !inputWithin(idleAfter) {
+		rehearse(heap, pages, func(string) {})
+	}
+	in := bufio.NewReaderSize(&host, 64<<10)
 	var buf []byte
 	for err == nil {
-		if in.Buffered() > 0 || e.awaitInput() {
+		if in.Buffered() > 0 || e.awaitInput(&host) {
 			if buf, err = frame.Read(in, buf, math.MaxUint32); err != nil {
 				return nil //nolint:nilerr // the host has closed the channel
 			}
-			warming.Stop()
-			err = e.turn(deliver, string(buf))
+			err = e.turn(string(buf))
 		}
 		// One timer at most, so that timers cannot keep replies waiting.
 		if id, due := e.timers.next(); due && err == nil {
-			err = e.turn(deliver, id)
+			err = e.turn(id)
 		}
 	}
 	if e.filled() {
@@ -84,8 +102,8 @@ func runQuickJS(heap int64) error {
 }
 
 // turn hands JavaScript a frame or a timer, and runs all that follows from it.
-func (e *engine) turn(deliver quickjs.Value, event any) error {
-	_, err := deliver.Call(quickjs.UndefinedValue, event)
+func (e *engine) turn(event any) error {
+	_, err := e.deliver.Call(quickjs.UndefinedValue, event)
 	for n := jobsAtOnce; err == nil && n == jobsAtOnce; {
 		if n, err = e.vm.ExecutePendingJobs(); n == jobsAtOnce {
 			err = nil
@@ -95,20 +113,17 @@ func (e *engine) turn(deliver quickjs.Value, event any) error {
 }
 
 // awaitInput waits until the first timer is due, and reports whether to read.
-func (e *engine) awaitInput() bool {
-	if e.channel.ready = e.spin.Readable(controlFD); e.channel.ready || len(e.timers) == 0 {
+func (e *engine) awaitInput(host *channel) bool {
+	if host.ready = e.spin.Readable(controlFD); host.ready || len(e.timers) == 0 {
 		return true
 	}
-	limit := unix.NsecToTimespec(int64(max(time.Until(e.timers[0].due), 0)))
-	n, _ := unix.Ppoll([]unix.PollFd{{Fd: controlFD, Events: unix.POLLIN}}, &limit, nil)
-	return n > 0
+	return inputWithin(time.Until(e.timers[0].due))
 }
 
-func (e *engine) send(args []any) (any, error) {
-	if err := e.channel.send(first[string](args)); err != nil {
-		unix.Exit(0) // the host has closed the channel
-	}
-	return nil, nil
+func inputWithin(wait time.Duration) bool {
+	limit := unix.NsecToTimespec(int64(max(wait, 0)))
+	n, _ := unix.Ppoll([]unix.PollFd{{Fd: controlFD, Events: unix.POLLIN}}, &limit, nil)
+	return n > 0
 }
 
 // load returns the function that a script declares. Only a lack of memory or of stack gives undefined.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/role"
+	"github.com/berth-sh/berth/internal/shed"
 )
 
 //go:embed js/*.js
@@ -22,6 +23,10 @@ func init() {
 }
 
 func play(r role.Role) (status int) {
+	var pages shed.Mappings
+	if r.Spare {
+		pages = shed.Find()
+	}
 	// So that no program can read another's, or reach this one's file through /proc.
 	err := os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 	if err == nil && r.Sealed {
@@ -37,7 +42,7 @@ func play(r role.Role) (status int) {
 	if r.Node != "" {
 		status, err = runNode(r.Node, r.Bootstrap, r.HeapMB)
 	} else {
-		err = runQuickJS(int64(r.HeapMB) << 20)
+		err = runQuickJS(int64(r.HeapMB)<<20, pages)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

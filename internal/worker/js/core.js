@@ -117,6 +117,7 @@ function core(engine) {
   function finish(json) {
     if (!finished) engine.send(json);
     finished = true;
+    engine.exit?.();
   }
 
   /** @type {(kind: string, message: string) => void} */

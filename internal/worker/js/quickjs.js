@@ -8,7 +8,7 @@ function quickjs(startCore) {
   const { defineProperty, create } = Object, { eval: evaluate, InternalError } = global;
   /** @type {Go} */
   const go = create(null);
-  for (const name of /** @type {const} */ (["send", "load", "compile", "failing", "addIntl", "convert", "schedule", "unschedule"])) {
+  for (const name of /** @type {const} */ (["send", "exit", "load", "compile", "failing", "addIntl", "convert", "schedule", "unschedule"])) {
     go[name] = global["go$" + name];
     delete global["go$" + name];
   }
@@ -35,6 +35,7 @@ function quickjs(startCore) {
 
   const { receive, fail } = startCore({
     send: go.send,
+    exit: go.exit,
     compile: go.compile,
     evaluate: (code) => evaluate(code),
     file: "<input>",

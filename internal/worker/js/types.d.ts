@@ -14,6 +14,8 @@ interface Engine {
   /** Hears of the program before it is parsed, and of an error that ends it. */
   booting?(code: string): void;
   failing?(error: unknown): void;
+  /** Ends the process, once the last frame has been sent. */
+  exit?(): void;
 }
 
 interface Compiled {
@@ -72,6 +74,7 @@ interface Go {
   load(script: string): any;
   compile(source: string): string;
   failing(certain: boolean): void;
+  exit(): void;
   addIntl(): void;
   convert(how: "toUTF8" | "fromUTF8" | "fromValidUTF8" | "toBase64" | "fromBase64" | "toASCII" | "toIPv6", text: string): string | null;
   schedule(id: number, milliseconds: number): void;

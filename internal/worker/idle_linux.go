@@ -1,0 +1,27 @@
+package worker
+
+import (
+	"time"
+
+	"github.com/berth-sh/berth/internal/shed"
+)
+
+// idleAfter is how long a process waits for its program before it uses the time.
+const idleAfter = 50 * time.Millisecond
+
+// warmCompiler pays for the first compilation, which is the slowest.
+func warmCompiler() { compile("async function f(a: number) { return [a] }") }
+
+const rehearsal = `{"type":"boot","data":{"code":"return [1]","namespaces":[],"maxOutputBytes":99}}`
+
+// rehearse runs a program in an engine of its own, whose frames go to send. Half the time of a
+// short run goes to unmapping this process, so it keeps only the pages that any program needs.
+func rehearse(heap int64, pages shed.Mappings, send func(body string)) {
+	warmCompiler()
+	if understudy, err := newEngine(heap, send, func() {}); err == nil {
+		pages.Drop()
+		_ = understudy.turn(rehearsal)
+		understudy.deliver.Free()
+		_ = understudy.vm.Close() // it only frees memory
+	}
+}
