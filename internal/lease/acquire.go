@@ -102,7 +102,7 @@ func (m *Manager) choose(ctx context.Context, wanted *Record, claimant *token) (
 }
 
 func (m *Manager) namesake(t *tx, wanted *Record) (*Record, error) {
-	r := t.one("holds AND name = ?", wanted.Machine.Name)
+	r := t.one(holdsName, wanted.Machine.Name)
 	switch {
 	case r == nil:
 		return nil, nil
@@ -122,7 +122,7 @@ func (m *Manager) candidate(t *tx, wanted *Record) (*Record, error) {
 		return nil, nil
 	}
 	var idle, own *Record
-	for _, r := range t.all("holds AND scope = ?", wanted.Machine.Scope) {
+	for _, r := range t.all(holdsScope, wanted.Machine.Scope) {
 		same := r.Machine.Fingerprint == wanted.Machine.Fingerprint
 		sameRun := r.State == Active && r.Labels.Run == wanted.Labels.Run && !r.RunEnded && r.Policy == Reuse && same
 		switch {

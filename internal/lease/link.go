@@ -136,7 +136,7 @@ func (m *Manager) reach(ctx context.Context, k Key, resumes bool) (*Link, error)
 	if now := r.Machine; err == nil && (!slices.Equal(was.Verbs, now.Verbs) || was.Enforcement.Tier != now.Enforcement.Tier ||
 		!slices.Equal(was.Enforcement.Missing, now.Enforcement.Missing)) {
 		_ = m.store.change(func(t *tx) error { // only `berth ls` would be behind
-			if current := t.one("id = ?", r.ID); current != nil && current.Broken == nil {
+			if current := t.one(hasID, r.ID); current != nil && current.Broken == nil {
 				current.Machine.Verbs, current.Machine.Enforcement = now.Verbs, now.Enforcement
 				t.put(current)
 			}

@@ -105,7 +105,7 @@ func (m *Manager) Installation() string { return m.store.installation }
 // Holds reports whether a lease answers for the machine with an ID.
 func (m *Manager) Holds(machineID string) (held bool, err error) {
 	err = m.store.change(func(t *tx) error {
-		held = t.one("holds AND machine = ?", machineID) != nil
+		held = t.one(holdsMachine, machineID) != nil
 		return nil
 	})
 	return held, err

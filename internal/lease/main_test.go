@@ -144,7 +144,7 @@ func (w *world) record(h held) *Record {
 
 func (w *world) records(where string) (records []*Record) {
 	w.Helper()
-	w.ok(w.store.change(func(t *tx) error { records = t.all(where); return nil }))
+	w.ok(w.store.change(func(t *tx) error { records = t.all(condition(where)); return nil }))
 	return records
 }
 

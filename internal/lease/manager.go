@@ -110,16 +110,15 @@ func (m *Manager) whenFree(ctx context.Context, work func(*tx) error) error {
 
 // Key finds a lease.
 type Key struct {
-	where, value string
+	where condition
+	value string
 }
 
 // ByName finds the lease that holds the machine with a name, or else with that ID.
-func ByName(name string) Key {
-	return Key{"holds AND (name = ?1 AND name != '' OR machine = ?1 AND NOT EXISTS (SELECT 1 FROM leases WHERE holds AND name = ?1))", name}
-}
+func ByName(name string) Key { return Key{holdsNameOrMachine, name} }
 
 // ByID finds a lease by its own ID.
-func ByID(id string) Key { return Key{"id = ?", id} }
+func ByID(id string) Key { return Key{hasID, id} }
 
 func (m *Manager) find(t *tx, k Key) (*Record, error) {
 	r := t.one(k.where, k.value)

@@ -156,12 +156,30 @@ func (s *store) change(work func(*tx) error) error {
 	return s.explain(begun.Commit())
 }
 
+// condition picks leases. Each repeats that of a partial index, or SQLite would read all history.
+type condition string
+
+const (
+	hasID              condition = "id = ?"
+	holds              condition = "holds"
+	holdsName          condition = "holds AND name != '' AND name = ?1"
+	holdsMachine       condition = "holds AND machine = ?1"
+	holdsNameOrMachine condition = "rowid = coalesce((SELECT rowid FROM leases WHERE " + holdsName + "), (SELECT rowid FROM leases WHERE " + holdsMachine + "))"
+	holdsScope         condition = "holds AND scope = ?"
+	historyDue         condition = "NOT holds AND due <= ?"
+)
+
+// query has a plus so that SQLite sorts a few rows, and does not walk all in order.
+func (c condition) query() string {
+	return `SELECT id, machine, name, holds, record FROM leases WHERE ` + string(c) + ` ORDER BY +rowid`
+}
+
 // all returns the leases that meet a condition, oldest first.
-func (t *tx) all(where string, args ...any) (records []*Record) {
+func (t *tx) all(where condition, args ...any) (records []*Record) {
 	if t.err != nil {
 		return nil
 	}
-	rows, err := t.sql.Query(`SELECT id, machine, name, holds, record FROM leases WHERE `+where+` ORDER BY rowid`, args...)
+	rows, err := t.sql.Query(where.query(), args...)
 	if t.err = err; err != nil {
 		return nil
 	}
@@ -194,7 +212,7 @@ func decode(columns Record, data []byte) *Record {
 var errUnreadable = errors.New("its record cannot be read")
 
 // one returns the newest such lease, or nil.
-func (t *tx) one(where string, args ...any) *Record {
+func (t *tx) one(where condition, args ...any) *Record {
 	if records := t.all(where, args...); len(records) > 0 {
 		return records[len(records)-1]
 	}

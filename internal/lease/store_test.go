@@ -163,3 +163,28 @@ func TestDatabaseOfVersionOneOpensWhole(t *testing.T) {
 	equal(w, w.statuses(), "dev running, stopped, stopped, running")
 	equal(w, len(w.fake.Machines()), 4)
 }
+
+func TestNoQueryReadsAllHistory(t *testing.T) {
+	w := newWorld(t)
+	scans := func(c condition) bool {
+		rows, err := w.store.db.Query("EXPLAIN QUERY PLAN "+c.query(), "x")
+		w.ok(err)
+		defer rows.Close() //nolint:errcheck // Err has it
+		for rows.Next() {
+			var step string
+			if w.ok(rows.Scan(new(int), new(int), new(int), &step)); step == "SCAN leases" {
+				return true
+			}
+		}
+		w.ok(rows.Err())
+		return false
+	}
+	if !scans("holds AND record = ? OR due") {
+		t.Fatal("a scan goes unnoticed")
+	}
+	for _, c := range []condition{hasID, holds, holdsName, holdsMachine, holdsNameOrMachine, holdsScope, historyDue} {
+		if scans(c) {
+			t.Errorf("%s uses no index", c)
+		}
+	}
+}

@@ -59,7 +59,7 @@ func (m *Manager) EndRun(ctx context.Context, owner, run string) error {
 	var ended []*Record
 	err := m.whenFree(ctx, func(t *tx) error {
 		ended = nil
-		for _, r := range t.all("holds") {
+		for _, r := range t.all(holds) {
 			if r.State != Active || run == "" || r.Labels.Owner != owner || r.Labels.Run != run {
 				continue
 			}
@@ -141,7 +141,7 @@ func (m *Manager) sweep(ctx context.Context, tried map[string]bool) (swept []Swe
 
 func (m *Manager) claimDue(t *tx, claimant *token, tried map[string]bool) (due []*Record) {
 	now := m.Now()
-	for _, r := range append(t.all("holds"), t.all("NOT holds AND due <= ?", now.Unix())...) {
+	for _, r := range append(t.all(holds), t.all(historyDue, now.Unix())...) {
 		if !r.Holds && (r.Cleanup.NextAttempt.IsZero() || now.Sub(r.EndedAt) > history) {
 			t.forget(r)
 			continue

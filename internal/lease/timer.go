@@ -70,6 +70,6 @@ func (m *Manager) SetTerm(ctx context.Context, k Key, term time.Duration) error 
 
 // Held returns the leases that hold a machine, oldest first. Unlike List, it asks no provider.
 func (m *Manager) Held() (records []*Record, err error) {
-	err = m.store.change(func(t *tx) error { records = t.all("holds"); return nil })
+	err = m.store.change(func(t *tx) error { records = t.all(holds); return nil })
 	return records, err
 }
