@@ -38,14 +38,11 @@ func Main(args []string) int {
 		return exitFailed
 	}
 	root := bareRoot()
-	switch { // the first three are timed
-	case len(args) > 0 && args[0] == "run":
-		root.AddCommand(runCommand())
-	case len(args) > 0 && args[0] == "code":
-		root.AddCommand(codeCommand())
-	case len(args) > 0 && args[0] == "exec":
-		root.AddCommand(execCommand())
-	default:
+	// These are timed, and describing all commands takes half a millisecond.
+	quick := map[string]func() *cobra.Command{"run": runCommand, "code": codeCommand, "exec": execCommand, "up": upCommand}
+	if len(args) > 0 && quick[args[0]] != nil {
+		root.AddCommand(quick[args[0]]())
+	} else {
 		addCommands(root)
 	}
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
@@ -92,8 +89,7 @@ func addCommands(root *cobra.Command) {
 		lsCommand(), pullCommand(), resetCommand(), stopCommand(), rmCommand(), gcCommand())
 	root.AddCommand(workspaceCommands()...)
 	root.AddCommand(checkpointCommands()...)
-	root.AddCommand(codeCommands()...)
-	root.AddCommand(mcpCommand(), auditCommand(), execServerCommand(), serveCommand(), connectCommand(), trustCommand(), doctorCommand(), versionCommand())
+	root.AddCommand(codeCommand(), mcpCommand(), auditCommand(), execServerCommand(), serveCommand(), connectCommand(), trustCommand(), doctorCommand(), versionCommand())
 	addVersionFlag(root)
 }
 

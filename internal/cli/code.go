@@ -18,8 +18,6 @@ import (
 	"github.com/berth-sh/berth/code"
 )
 
-func codeCommands() []*cobra.Command { return []*cobra.Command{codeCommand()} }
-
 func codeCommand() *cobra.Command {
 	options := code.Options{NoSpare: true, Notify: say}
 	var machine string

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/guestconfig"
+	"github.com/berth-sh/berth/internal/guestproc"
 	"github.com/berth-sh/berth/internal/remote"
 	"github.com/berth-sh/berth/internal/resident"
 	"github.com/berth-sh/berth/provider"
@@ -31,8 +32,8 @@ func play(role string, args []string) int {
 	switch {
 	case role == remote.Role:
 		return remote.Main()
-	case role == resident.Verb && len(args) == 1:
-		err = serveResident(args[0])
+	case role == guestproc.Verb:
+		err = serveResident()
 	case role == "serve" && len(args) == 1:
 		err = serveContainer(args[0])
 	case role == guestconfig.PodRole && len(args) == 1:

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-sh/berth/internal/execserver"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guestconfig"
+	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/internal/resident"
 	"github.com/berth-sh/berth/internal/sandbox"
@@ -21,10 +22,11 @@ import (
 )
 
 // serveResident is a machine that is a sandbox on its host.
-func serveResident(dir string) error {
+func serveResident() error {
 	g := newGuest()
-	listener, err := resident.Inherit(dir)
-	if err != nil {
+	dir, listener, err := resident.Inherit()
+	if listener == nil {
+		initproc.Discard()
 		return err
 	}
 	persisted := make(chan error, 1)

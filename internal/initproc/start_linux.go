@@ -20,11 +20,13 @@ var prestarted atomic.Pointer[Process]
 
 // Prestart starts the init that most policies need, for a later Start to find. It boots
 // while this program does.
-func Prestart(kept bool) {
-	if kept {
-		heedSignals()
-	}
-	prestarted.Store(start(Kind{Namespaces: true, Offline: true, Kept: kept}))
+func Prestart() { prestarted.Store(start(Kind{Namespaces: true, Offline: true}, true)) }
+
+// PrestartKept is Prestart for a program that keeps sandboxes. justRun says that the user
+// ran its file a moment ago.
+func PrestartKept(justRun bool) {
+	heedSignals()
+	prestarted.Store(start(Kind{Namespaces: true, Offline: true, Kept: true}, justRun))
 }
 
 // heedSignals keeps all the commands of a lasting machine from ignoring what its starter
@@ -64,7 +66,7 @@ func Start(kind Kind) *Process {
 		}
 		defer p.discard()
 	}
-	return start(kind)
+	return start(kind, !kind.Kept)
 }
 
 // Wait returns the init's ID and our end of its socket, which are then the caller's.
@@ -73,11 +75,11 @@ func (p *Process) Wait() (pid, socket int, err error) {
 	return p.pid, p.socket, p.err
 }
 
-func start(kind Kind) *Process {
+func start(kind Kind, justRun bool) *Process {
 	p := &Process{kind: kind, started: make(chan struct{})}
 	go func() {
 		defer close(p.started)
-		p.err = p.forkExec()
+		p.err = p.forkExec(justRun)
 	}()
 	return p
 }
@@ -86,7 +88,7 @@ func start(kind Kind) *Process {
 // system calls, and with no processor beside theirs, other work would wait for the runtime's monitor.
 var environ = []string{"GOMAXPROCS=4", "GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0"}
 
-func (p *Process) forkExec() error {
+func (p *Process) forkExec(justRun bool) error {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
@@ -94,7 +96,7 @@ func (p *Process) forkExec() error {
 	defer syscall.Close(pair[1])
 	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
 	attr := &syscall.ProcAttr{Dir: "/", Env: environ, Files: []uintptr{closed, closed, closed, uintptr(pair[1])}, Sys: p.kind.attributes()}
-	if p.pid, err = p.kind.execSelf(attr); err != nil {
+	if p.pid, err = p.kind.execSelf(attr, justRun); err != nil {
 		_ = syscall.Close(pair[0])
 		return err
 	}
@@ -104,14 +106,14 @@ func (p *Process) forkExec() error {
 
 // execSelf starts this program from a mount of the init's own namespace, if it has one.
 // Self leads to the host's, which a command could inherit and then change the file through.
-func (k Kind) execSelf(attr *syscall.ProcAttr) (pid int, err error) {
+func (k Kind) execSelf(attr *syscall.ProcAttr, justRun bool) (pid int, err error) {
 	argv := []string{Name}
 	if !k.Namespaces {
 		return syscall.ForkExec(Self, argv, attr)
 	}
-	// By name saves an exec. Who could swap the file now could have done so a moment ago, when the
-	// user ran it. That is not so of a program that keeps sandboxes.
-	if !k.Kept {
+	// By name saves an exec. Who could swap the file now could have done so a moment ago, if the
+	// user ran it then.
+	if justRun {
 		var named syscall.Stat_t
 		if name, _ := os.Readlink(Self); syscall.Stat(name, &named) == nil && isSelf(&named) {
 			if pid, err = syscall.ForkExec(name, argv, attr); err == nil {

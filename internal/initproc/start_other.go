@@ -3,7 +3,10 @@
 package initproc
 
 // Prestart does nothing, since only Linux confines.
-func Prestart(bool) {}
+func Prestart() {}
+
+// PrestartKept does nothing on this system.
+func PrestartKept(bool) {}
 
 // Discard does nothing on this system.
 func Discard() {}

@@ -8,19 +8,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guestconfig"
+	"github.com/berth-sh/berth/internal/guestproc"
 	"github.com/berth-sh/berth/internal/state"
 	"github.com/berth-sh/berth/provider"
 )
-
-// Verb follows [provider.GuestFlag] when a guest is started here.
-const Verb = "resident"
 
 // patience bounds the wait for a guest that is starting or ending.
 const patience = 30 * time.Second
@@ -105,17 +102,11 @@ func start(dir string, lock *os.File) (*net.UnixConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Not os/exec, which first starts another process to try the kernel out.
-	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{"berth", provider.GuestFlag, Verb, dir}, &syscall.ProcAttr{
-		// BERTH_HOME may be relative, and the sandbox must hide the real one.
-		Env: state.Environ(), Dir: "/",
-		Files: []uintptr{closed, closed, log.Fd(), listener.Fd(), lock.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
-	})
-	if err != nil {
+	m := guestproc.Machine{Dir: dir, Log: int(log.Fd()), Listener: int(listener.Fd()), Lock: int(lock.Fd())}
+	// BERTH_HOME may be relative, and the sandbox must hide the real one.
+	if err := guestproc.Start(m, state.Environ()); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start the machine's process: %w", err), conn.Close())
 	}
-	go unix.Wait4(pid, nil, 0, nil) //nolint:errcheck // only so that it leaves no zombie
 	return conn, nil
 }
 
@@ -133,21 +124,25 @@ func listen(dir string) (file *os.File, err error) {
 	return file, err
 }
 
-// Inherit is the guest's side of start. It returns the socket, and holds the locks for good.
-func Inherit(dir string) (*net.UnixListener, error) {
-	const listenerFD, lockFD = 3, 4
-	unix.CloseOnExec(lockFD)
-	file := os.NewFile(listenerFD, socketFile)
+// Inherit is the guest's side of start. It returns the machine's directory and socket, and
+// holds the locks for good. With no error and no socket, the guest is not needed.
+func Inherit() (dir string, _ *net.UnixListener, _ error) {
+	_ = fspath.CloseInherited(guestproc.SocketFD + 1)
+	m, err := guestproc.Receive()
+	if m.Dir == "" {
+		return "", nil, err
+	}
+	_, _ = unix.Dup3(m.Log, unix.Stderr, 0), unix.Close(m.Log)
+	file := os.NewFile(uintptr(m.Listener), socketFile)
 	defer file.Close()
-	_ = fspath.CloseInherited(lockFD + 1)
-	fd, err := unix.Open(filepath.Join(dir, pidFile), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+	fd, err := unix.Open(filepath.Join(m.Dir, pidFile), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
 	if err == nil {
 		err = unix.FcntlFlock(uintptr(fd), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 	}
 	if err != nil {
-		return nil, &os.PathError{Op: "lock", Path: filepath.Join(dir, pidFile), Err: err}
+		return "", nil, &os.PathError{Op: "lock", Path: filepath.Join(m.Dir, pidFile), Err: err}
 	}
 	listener, err := net.FileListener(file)
 	unixListener, _ := listener.(*net.UnixListener)
-	return unixListener, err
+	return m.Dir, unixListener, err
 }

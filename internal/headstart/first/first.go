@@ -1,12 +1,13 @@
 // Package first starts the process that the command line most likely needs, which then
-// boots beside this one: a sandbox's init, or the engine of `berth code`. Even package
-// strings would put it behind a hundred other initialisers.
+// boots beside this one: a sandbox's init, a machine's guest or the engine of `berth code`. Even
+// package strings would put it behind a hundred other initialisers.
 package first
 
 import (
 	"os"
 	"slices"
 
+	"github.com/berth-sh/berth/internal/guestproc"
 	"github.com/berth-sh/berth/internal/initproc"
 	"github.com/berth-sh/berth/internal/role"
 )
@@ -24,12 +25,15 @@ func init() {
 			return slices.ContainsFunc(prefixes, func(prefix string) bool { return len(arg) >= len(prefix) && arg[:len(prefix)] == prefix })
 		})
 	}
+	isGuest, byCommand := guestproc.IsGuest()
 	switch verb := os.Args[1]; {
+	case isGuest:
+		initproc.PrestartKept(byCommand)
 	case has("-h", "--help"):
 	case verb == "run" && len(os.Args) > 2 && !has("--net"):
-		initproc.Prestart(false)
-	case verb == "--berth-guest" && has("resident"):
-		initproc.Prestart(true)
+		initproc.Prestart()
+	case verb == "up" && len(os.Args) > 2 && !has("--provider", "--host", "--image", "--container"):
+		guestproc.Prestart()
 	case verb == "code" && !has("node", "--engine=node", "--on", "danger", "--mode=danger"):
 		role.Prestart()
 	}

@@ -1,0 +1,20 @@
+// Package guestproc starts this program again, as the guest of a machine on this host. It imports
+// next to nothing, so that the first of all package initialisers can use it.
+package guestproc
+
+import "os"
+
+const (
+	// flag is provider.GuestFlag, and Verb follows it.
+	flag = "--berth-guest"
+	Verb = "resident"
+	// ahead follows Verb for a guest from Prestart.
+	ahead = "ahead"
+)
+
+// IsGuest reports whether this process was started as one, and whether by a command that
+// the user ran a moment ago.
+func IsGuest() (is, byCommand bool) {
+	is = len(os.Args) > 2 && os.Args[1] == flag && os.Args[2] == Verb
+	return is, is && len(os.Args) > 3 && os.Args[3] == ahead
+}

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package guestproc
+
+// Prestart does nothing: only Linux has local machines.
+func Prestart() {}
+
+// Discard does nothing.
+func Discard() {}
