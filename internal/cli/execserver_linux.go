@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-sh/berth/internal/execserver"
 	"github.com/berth-sh/berth/internal/peer"
+	"github.com/berth-sh/berth/internal/shed"
 )
 
 func (f *serverFlags) ownServer(ctx context.Context) (server, error) {
@@ -16,6 +17,7 @@ func (f *serverFlags) ownServer(ctx context.Context) (server, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer shed.Pages() // most served only to start the libraries
 	return execserver.New(ctx, options)
 }
 
