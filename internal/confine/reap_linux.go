@@ -37,8 +37,8 @@ func (s *supervisor) report() (left bool) {
 	s.hasChildren = left
 	if !left && s.files != nil {
 		// Before the news, so that whoever hears it finds no placeholder.
-		if fds := s.files.vacate(); len(fds) > 0 {
-			defer func() { go control.CloseAll(fds) }()
+		if fds := s.files.vacate(); len(fds) > 0 || s.plan.Kept && len(s.files.lookups.roots) > 0 {
+			defer time.AfterFunc(hush, func() { s.tidyUp(fds) })
 		}
 	}
 	if !left && len(events) == 0 {
@@ -48,10 +48,20 @@ func (s *supervisor) report() (left bool) {
 		events[i].Idle, events[i].Written = !left, written()
 		_ = s.conn.Send(&events[i])
 	}
-	if !left && s.files != nil && s.plan.Kept {
-		s.files.lookups.forget(false) // now, and not while the next command waits
-	}
 	return left
+}
+
+// hush is how long slow work waits after the news, since whoever that wakes may need this processor.
+const hush = time.Millisecond
+
+// tidyUp does now what the next command would otherwise wait for.
+func (s *supervisor) tidyUp(fds []int) {
+	control.CloseAll(fds)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.hasChildren {
+		s.files.lookups.forget(false)
+	}
 }
 
 // collect takes all news of children, and returns that of commands.

@@ -86,7 +86,8 @@ func start(kind Kind, justRun bool) *Process {
 
 // environ spares the init's runtime work that it has no use for. Several of its threads wait in
 // system calls, and with no processor beside theirs, other work would wait for the runtime's monitor.
-var environ = []string{"GOMAXPROCS=4", "GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0"}
+// That would also signal each thread that wakes, taking it to have run all the while.
+var environ = []string{"GOMAXPROCS=4", "GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0,asyncpreemptoff=1"}
 
 func (p *Process) forkExec(justRun bool) error {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
