@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -61,7 +62,8 @@ func Environ() []string {
 	env := os.Environ()
 	if dir := os.Getenv("BERTH_HOME"); dir != "" && !filepath.IsAbs(dir) {
 		dir, _ = filepath.Abs(dir)
-		env = append(env, "BERTH_HOME="+dir)
+		// Of two, a program would take the first.
+		env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "BERTH_HOME=") }), "BERTH_HOME="+dir)
 	}
 	return env
 }
