@@ -239,17 +239,12 @@ print("ok")`) + " $PPID").ok().prints("ok").quiet()
 // A command named /proc/self/exe gets the init's file, and others could change its mode through /proc.
 func TestInitsFileIsOnAReadOnlyMount(t *testing.T) {
 	on(t, withNamespaces, func(f *fixture) {
-		readOnly := func(pid int) bool {
-			var fs unix.Statfs_t
-			f.must(unix.Statfs(fmt.Sprintf("/proc/%d/exe", pid), &fs))
-			return fs.Flags&unix.ST_RDONLY != 0
-		}
 		r := f.start(berthRun("echo ready; read _", nil)...)
 		r.awaitReady()
-		if inits := srvChildren(r.pid); len(inits) != 1 || !readOnly(inits[0]) {
+		if inits := srvChildren(r.pid); len(inits) != 1 || !f.runsReadOnly(inits[0]) {
 			f.Errorf("berth's children %v are not one init whose file is read-only", inits)
 		}
-		if readOnly(r.pid) {
+		if f.runsReadOnly(r.pid) {
 			f.Error("the control shows nothing")
 		}
 		r.proceed()

@@ -8,13 +8,13 @@ const (
 	// flag is provider.GuestFlag, and Verb follows it.
 	flag = "--berth-guest"
 	Verb = "resident"
-	// ahead follows Verb for a guest from Prestart.
-	ahead = "ahead"
+	// The machine's directory comes next, for ps to show. A guest from Prestart has blanks until it knows.
+	blank = ' '
 )
 
 // IsGuest reports whether this process was started as one, and whether by a command that
 // the user ran a moment ago.
 func IsGuest() (is, byCommand bool) {
-	is = len(os.Args) > 2 && os.Args[1] == flag && os.Args[2] == Verb
-	return is, is && len(os.Args) > 3 && os.Args[3] == ahead
+	is = len(os.Args) == 4 && os.Args[1] == flag && os.Args[2] == Verb
+	return is, is && os.Args[3] != "" && os.Args[3][0] == blank
 }

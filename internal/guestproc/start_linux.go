@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 )
 
 // SocketFD is where a guest learns of its machine.
@@ -29,7 +30,10 @@ type process struct {
 var prestarted atomic.Pointer[process]
 
 // Prestart starts a guest for a later Start to find. It boots while this program does.
-func Prestart() { prestarted.Store(start(os.Environ(), flag, Verb, ahead)) }
+func Prestart() {
+	const room = 256
+	prestarted.Store(start(os.Environ(), string(slices.Repeat([]byte{blank}, room))))
+}
 
 // Discard ends the prestarted guest, unless it has been given a machine.
 func Discard() {
@@ -43,7 +47,7 @@ func Discard() {
 func Start(m Machine, env []string) error {
 	p := prestarted.Load()
 	if p == nil || !slices.Equal(p.env, env) || p.wait() != nil || !prestarted.CompareAndSwap(p, nil) {
-		p = start(env, flag, Verb)
+		p = start(env, m.Dir)
 	}
 	if err := p.wait(); err != nil {
 		return err
@@ -68,17 +72,26 @@ func Receive() (m Machine, err error) {
 	}
 	if messages, _ := syscall.ParseSocketControlMessage(oob[:oobn]); len(messages) == 1 {
 		if fds, _ := syscall.ParseUnixRights(&messages[0]); len(fds) == descriptors {
+			show(dir[:n])
 			return Machine{string(dir[:n]), fds[0], fds[1], fds[2]}, nil
 		}
 	}
 	return m, os.NewSyscallError("recvmsg", syscall.EMFILE)
 }
 
-func start(env []string, args ...string) *process {
+// show writes the end of dir over the blanks. The runtime leaves arguments where the kernel put them.
+func show(dir []byte) {
+	if _, ahead := IsGuest(); ahead {
+		title := unsafe.Slice(unsafe.StringData(os.Args[3]), len(os.Args[3]))
+		clear(title[copy(title, dir[max(len(dir)-len(title), 0):]):])
+	}
+}
+
+func start(env []string, title string) *process {
 	p := &process{env: env, started: make(chan struct{})}
 	go func() {
 		defer close(p.started)
-		p.err = p.forkExec(args)
+		p.err = p.forkExec(title)
 	}()
 	return p
 }
@@ -89,14 +102,14 @@ func (p *process) wait() error {
 }
 
 // forkExec does without os/exec, which first starts another process to try the kernel out.
-func (p *process) forkExec(args []string) error {
+func (p *process) forkExec(title string) error {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
 	}
 	defer syscall.Close(pair[1])
 	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
-	p.pid, err = syscall.ForkExec("/proc/self/exe", append([]string{"berth"}, args...), &syscall.ProcAttr{
+	p.pid, err = syscall.ForkExec("/proc/self/exe", []string{"berth", flag, Verb, title}, &syscall.ProcAttr{
 		Env: p.env, Dir: "/", Files: []uintptr{closed, closed, closed, uintptr(pair[1])}, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	if p.socket = pair[0]; err != nil {

@@ -32,7 +32,7 @@ func init() {
 	case has("-h", "--help"):
 	case verb == "run" && len(os.Args) > 2 && !has("--net"):
 		initproc.Prestart()
-	case verb == "up" && len(os.Args) > 2 && !has("--provider", "--host", "--image", "--container"):
+	case verb == "up" && len(os.Args) > 2 && (!has("--provider", "--host", "--image", "--container") || has("local", "--provider=local")):
 		guestproc.Prestart()
 	case verb == "code" && !has("node", "--engine=node", "--on", "danger", "--mode=danger"):
 		role.Prestart()
