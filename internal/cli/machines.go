@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -24,8 +23,6 @@ func newFleet(noise ...func(notice string) bool) *berth.Fleet {
 		}
 	}})
 }
-
-func isAboutEnforcement(notice string) bool { return strings.HasPrefix(notice, "partial enforcement") }
 
 // progress tells a user who is watching about slow work.
 func progress(line string) {

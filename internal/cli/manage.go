@@ -16,6 +16,7 @@ import (
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/printable"
+	"github.com/berth-sh/berth/internal/sandbox"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -109,7 +110,7 @@ func rmCommand() *cobra.Command {
 The project stays as it is, on this host or on an SSH host. A checkout with work that
 has not been pulled is refused.`,
 		Example: "  berth rm dev",
-	}, isAboutEnforcement)
+	}, sandbox.IsPartial)
 	cmd.Flags().BoolVar(&discard, "discard", false, "give up work that has not been pulled")
 	cmd.Flags().BoolVar(&forget, "forget", false, "do that, and drop berth's record even if the machine cannot be reached")
 	return cmd

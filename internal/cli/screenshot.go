@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/berth-sh/berth/desktop"
-	"github.com/berth-sh/berth/internal/doors"
+	"github.com/berth-sh/berth/internal/egress"
 )
 
 func screenshotCommand() *cobra.Command {
@@ -33,7 +33,7 @@ FILE is NAME.png unless you name one, and "-" is the standard output.`,
 			if file == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
 				return errors.New("a picture would garble the terminal; name a file, or redirect the output")
 			}
-			m, done, err := attach(cmd.Context(), args[0], doors.IsDenial) // a browser makes some all the time
+			m, done, err := attach(cmd.Context(), args[0], egress.IsDenial) // a browser makes some all the time
 			if err != nil {
 				return err
 			}

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/berth-sh/berth"
-	"github.com/berth-sh/berth/internal/doors"
+	"github.com/berth-sh/berth/internal/egress"
 )
 
 // Computer is a connection to one.
@@ -68,7 +68,7 @@ func (c *Computer) notify(line string) {
 	c.session.Notify(line)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.notices) < maxNews && !doors.IsDenial(line) {
+	if len(c.notices) < maxNews && !egress.IsDenial(line) {
 		c.notices = append(c.notices, line)
 	}
 }

@@ -49,6 +49,3 @@ func MachineCure(machine string) func(rule string) string {
 func WithFlagCures(text string) string {
 	return regexp.MustCompile("`berth allow \\S+ (\\S+)` on the host").ReplaceAllString(text, "--allow-host $1")
 }
-
-// IsDenial reports whether a notice is about a connection that was refused.
-func IsDenial(notice string) bool { return strings.HasPrefix(notice, "blocked ") }

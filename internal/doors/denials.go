@@ -143,7 +143,7 @@ func (ds *Denials) Summary() []string {
 	defer ds.mu.Unlock()
 	lines := ds.untaken()
 	if ds.others > 0 {
-		lines = append(lines, fmt.Sprintf("blocked %d more connections, to other hosts", ds.others))
+		lines = append(lines, fmt.Sprintf("%s%d more connections, to other hosts", egress.Blocked, ds.others))
 	}
 	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/berth-sh/berth/internal/hostrule"
 	"github.com/berth-sh/berth/internal/sockdiag"
@@ -29,9 +30,15 @@ func denied(t Target, format string, args ...any) *Denial {
 
 func (d *Denial) Error() string { return d.Line(nil) }
 
+// Blocked begins each line about refused connections.
+const Blocked = "blocked "
+
+// IsDenial reports whether a notice is such a line.
+func IsDenial(notice string) bool { return strings.HasPrefix(notice, Blocked) }
+
 // Line describes d. cure, unless nil, says how a user allows a rule.
 func (d *Denial) Line(cure func(rule string) string) string {
-	line := "blocked " + Target{Host: d.Host, Port: d.Port}.String()
+	line := Blocked + Target{Host: d.Host, Port: d.Port}.String()
 	if d.Reason != "" {
 		line += ": " + d.Reason
 	}

@@ -170,8 +170,13 @@ func (r Report) Partial() string {
 	if len(r.Missing) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("partial enforcement (%s tier), without %s", r.Tier, strings.Join(r.Missing, "; without "))
+	return fmt.Sprintf("%s (%s tier), without %s", partial, r.Tier, strings.Join(r.Missing, "; without "))
 }
+
+const partial = "partial enforcement"
+
+// IsPartial reports whether a notice begins with such a line.
+func IsPartial(notice string) bool { return strings.HasPrefix(notice, partial) }
 
 // UnenforceableError says that this host cannot enforce a policy.
 type UnenforceableError struct {
