@@ -48,12 +48,12 @@ func (e Element) inspect(ctx context.Context, state State) (i Info, err error) {
 		return i, err
 	}
 	name, err := get[string](ctx, e, "Accessible", "Name")
-	i.Role, i.Name = RoleName(i.Role), shorten(strings.TrimSpace(name))
+	i.Role, i.Name = roleName(i.Role), shorten(strings.TrimSpace(name))
 	return i, err
 }
 
-// RoleName returns the one name of a role that toolkits and their versions call differently.
-func RoleName(role string) string {
+// roleName returns the one name of a role that toolkits and their versions call differently.
+func roleName(role string) string {
 	if role = strings.ReplaceAll(strings.ToLower(role), "_", " "); role == "push button" {
 		return "button"
 	}

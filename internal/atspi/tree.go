@@ -56,7 +56,7 @@ type branch struct {
 
 // Below returns what it finds in root's tree, parents before their children.
 func (w *Walk) Below(ctx context.Context, root Element) []Node {
-	w.slots, w.Query, w.Role = make(chan struct{}, atOnce), strings.ToLower(w.Query), RoleName(w.Role)
+	w.slots, w.Query, w.Role = make(chan struct{}, atOnce), strings.ToLower(w.Query), roleName(w.Role)
 	return w.visit(ctx, root, nil, 0, false).flatten(nil, 0)
 }
 

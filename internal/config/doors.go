@@ -29,8 +29,8 @@ func (d Doors) Empty() bool {
 // Presets are the names that stand for several hosts.
 var Presets = []string{"@github", "@anthropic", "@openai", "@npm", "@go", "@pip", "@apt"}
 
-// CheckHost refuses what is neither a rule nor a preset.
-func CheckHost(text string) error {
+// checkHost refuses what is neither a rule nor a preset.
+func checkHost(text string) error {
 	if slices.Contains(Presets, text) {
 		return nil
 	}
@@ -143,7 +143,7 @@ func (l Layer) checkDoors() error {
 		return inFile
 	}
 	for _, host := range l.AllowHosts {
-		if err := CheckHost(host); err != nil {
+		if err := checkHost(host); err != nil {
 			return l.errorAbout(key("allow-host", "allow_hosts"), host, err)
 		}
 	}

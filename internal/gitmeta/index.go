@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// ErrIndex says that an index cannot be read for certain.
-var ErrIndex = errors.New("unreadable git index")
+// errIndex says that an index cannot be read for certain.
+var errIndex = errors.New("unreadable git index")
 
 // Gitlinks returns the paths that an index records as nested repositories.
 // Git enters these on a plain `git status`, and obeys their configuration.
@@ -20,7 +20,7 @@ func Gitlinks(index []byte, hashSize int) (links []string, err error) {
 		}
 	})
 	if err != nil || slices.Contains(links, "") { // a split index keeps the name elsewhere
-		return nil, ErrIndex
+		return nil, errIndex
 	}
 	return links, nil
 }
@@ -42,18 +42,18 @@ func readIndex(index []byte, hashSize int, visit func(name, entry []byte)) (rest
 		maxName = 4096
 	)
 	if len(index) < headerSize || string(index[:4]) != "DIRC" {
-		return nil, ErrIndex
+		return nil, errIndex
 	}
 	version, count := binary.BigEndian.Uint32(index[4:]), binary.BigEndian.Uint32(index[8:])
 	if version < 2 || version > 4 {
-		return nil, ErrIndex
+		return nil, errIndex
 	}
 	var name []byte
 	rest = index[headerSize:]
 	for range count {
 		nameAt := hashAt + hashSize + 2
 		if len(rest) < nameAt+4 {
-			return nil, ErrIndex
+			return nil, errIndex
 		}
 		flags := binary.BigEndian.Uint16(rest[nameAt-2:])
 		if flags&extendedFlag != 0 {
@@ -66,7 +66,7 @@ func readIndex(index []byte, hashSize int, visit func(name, entry []byte)) (rest
 		}
 		length := bytes.IndexByte(rest[nameAt:], 0)
 		if length < 0 || kept < 0 || kept > maxName || min(kept+length, lengthMask) != int(flags&lengthMask) {
-			return nil, ErrIndex
+			return nil, errIndex
 		}
 		name = append(name[:kept], rest[nameAt:nameAt+length]...)
 		visit(name, rest[:nameAt])

@@ -191,13 +191,13 @@ func (j *Job) LastLine() string {
 	return text[strings.LastIndexAny(text, "\r\n")+1:]
 }
 
-// ErrNoInput is the error of a write to a job that takes no more.
-var ErrNoInput = errors.New("it takes no more input")
+// errNoInput is the error of a write to a job that takes no more.
+var errNoInput = errors.New("it takes no more input")
 
 // Write sends input, and then with last its end. If ctx ends first, the rest is still on its way.
 func (j *Job) Write(ctx context.Context, input string, last bool) error {
 	if j.stdin == nil {
-		return ErrNoInput
+		return errNoInput
 	}
 	select {
 	case j.writing <- struct{}{}:
@@ -216,7 +216,7 @@ func (j *Job) Write(ctx context.Context, input string, last bool) error {
 	select {
 	case err := <-written:
 		if errors.Is(err, io.ErrClosedPipe) {
-			return ErrNoInput
+			return errNoInput
 		}
 		return err
 	case <-ctx.Done():
