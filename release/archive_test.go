@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -92,5 +93,17 @@ func TestEachPlatformGetsTheGuestsThatItIsNot(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", target, got, want)
 		}
+	}
+}
+
+func TestOnlyTheManualIsTakenFromDocs(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"policy.md", "examples/plugin", "doc.go", "pages_test.go", ".policy.md.swp", ".obsidian/app.json"} {
+		ok(t, errors.Join(os.MkdirAll(filepath.Dir(dir+"/"+name), 0o700), os.WriteFile(dir+"/"+name, nil, 0o600)))
+	}
+	files, err := filesIn(dir, "docs")
+	ok(t, err)
+	if len(files) != 2 || files[0].name != "docs/examples/plugin" || files[1].name != "docs/policy.md" {
+		t.Errorf("got %v", files)
 	}
 }

@@ -83,10 +83,11 @@ func (b *builder) shared() ([]file, error) {
 	return append(files, docs...), err
 }
 
-// filesIn returns those below dir, named as if that were at prefix. It leaves out what editors hide there.
+// filesIn returns those below dir, named as if that were at prefix. It leaves out what editors hide there,
+// and the manual's own tests.
 func filesIn(dir, prefix string) (files []file, _ error) {
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
+		if err != nil || entry.IsDir() || strings.Contains("/"+name, "/.") || path.Ext(name) == ".go" {
 			return err
 		}
 		info, err := entry.Info()

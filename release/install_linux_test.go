@@ -32,7 +32,7 @@ func TestInstalledOutsideTheCheckout(t *testing.T) {
 		u.sh(`mkdir -p ~/.local ~/dotfiles; ln -s ../dotfiles ~/.local/bin; tar -xzf "$1" -C ~/.local; test -L ~/.local/bin`, dist+"/"+archive)
 		u.works(u.home+"/dotfiles", want)
 		unpacked = u.sh(`cd ~/dotfiles; sha256sum *`)
-		u.sees(u.sh(`cd ~/.local/share/doc/berth; cat LICENSE README.md docs/policy.md | grep -c .; grep ==== NOTICES`), "Go: LICENSE", "spf13/cobra", "k8s.io/client-go")
+		u.sees(u.sh(`cd ~/.local/share/doc/berth; ls LICENSE README.md docs/policy.md; grep ==== NOTICES`), "Go: LICENSE", "spf13/cobra", "k8s.io/client-go")
 		u.completes()
 		u.with("groff", func(u *user) {
 			page := u.sh(`groff -man -ww -Tutf8 -P-cbou ~/.local/share/man/man1/berth.1 2>warnings; cat warnings >&2; test ! -s warnings`)
