@@ -182,5 +182,5 @@ func (u *user) checkNewerIsRefused() {
 	}
 	// A check that is owed stays so, and does not keep commands from running.
 	u.sh(`cd ~/.local/state/berth/projects/app-*/running; printf '\142 of another shape' >1-1
-		(cd ~/app; berth run -- true 2>&1) | grep upgrade; test -s 1-1`)
+		said=$(cd ~/app; berth run -- true 2>&1); echo "$said" | grep upgrade; test -s 1-1`)
 }
