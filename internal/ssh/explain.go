@@ -82,11 +82,9 @@ func find(lines []string, parts ...string) string {
 
 // askCommand returns the command that shows the user a host's key, and records it.
 func askCommand(s provider.Settings) string {
-	words := slices.Concat([]string{"ssh"}, place(s), []string{"-o", "StrictHostKeyChecking=ask", s.Host, "true"})
-	for i, word := range words {
-		if strings.ContainsAny(word, ` '"\()*?[]{}!#`) {
-			words[i] = shell.Quote(word)
-		}
+	words := []string{"ssh"}
+	for _, arg := range place(s) {
+		words = append(words, shell.Word(arg))
 	}
-	return oneLine(strings.Join(words, " "))
+	return oneLine(strings.Join(append(words, "-o", "StrictHostKeyChecking=ask", s.Host, "true"), " "))
 }

@@ -76,3 +76,10 @@ func TestBadVariableIsNamedWithoutItsValue(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSuggestedCommandIsSafeToPaste(t *testing.T) {
+	got := askCommand(provider.Settings{Host: "box", Port: 2, KnownHosts: "/r&d/hosts"})
+	if want := "ssh -o 'UserKnownHostsFile=/r&d/hosts' -p 2 -o StrictHostKeyChecking=ask box true"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
