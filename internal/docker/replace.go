@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -91,7 +90,7 @@ func (e *engine) flatten(ctx context.Context, c *container.InspectResponse, p *p
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "\n", " ")
 	var changes []string
 	for key, value := range p.Owner {
-		changes = append(changes, "LABEL "+key+"="+strconv.Quote(value))
+		changes = append(changes, fmt.Sprintf(`LABEL %s="%s"`, key, quote.Replace(value)))
 	}
 	for _, variable := range c.Config.Env {
 		name, value, _ := strings.Cut(variable, "=")

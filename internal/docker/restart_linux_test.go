@@ -89,6 +89,7 @@ func TestReplacementSurvivesBeingCutShortAtAnyStep(t *testing.T) {
 func TestDeepImageIsFlattened(t *testing.T) {
 	r := onDocker(t)
 	r.p, r.spec.Settings.Image = docker.WithMaxLayers(1), "berth-env:test"
+	r.spec.Run = `a "b" ${c` // which becomes a label
 	id := r.docker("create", "-e", `ODD=a "b" $c\`, testhost.EmptyImage, "none")
 	r.docker("commit", id, r.spec.Settings.Image)
 	r.must(r.up().WriteFile(r.ctx, "/root/own", []byte("kept")))
