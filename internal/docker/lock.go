@@ -14,11 +14,7 @@ import (
 
 // lock waits until no other process starts, stops or removes the machine.
 func lock(ctx context.Context, ref provider.Ref) (unlock func(), err error) {
-	homes, err := state.Homes()
-	if err != nil {
-		return nil, err
-	}
-	dirs, err := state.Locate(homes[0])
+	dirs, err := state.OfUser()
 	if err != nil {
 		return nil, err
 	}
