@@ -74,8 +74,12 @@ func (p *Provider) running(ctx context.Context, ref provider.Ref) (*cluster, *co
 		over = whyOver(pod, gone)
 		return over != "" || statusOf(pod, mainContainer).State.Running != nil
 	})
-	if end := lastEnd(statusOf(pod, mainContainer)); errors.Is(err, context.DeadlineExceeded) && end != nil {
-		err = provider.Errorf(provider.Unavailable, "the kubelet has yet to start the machine again; %s", describeEnd(end))
+	if errors.Is(err, context.DeadlineExceeded) {
+		why := "the kubelet has yet to start the machine again"
+		if end := lastEnd(statusOf(pod, mainContainer)); end != nil {
+			why += "; " + describeEnd(end)
+		}
+		err = provider.Errorf(provider.Unavailable, "%s", why)
 	} else if over != "" {
 		err = gone(pod, over)
 	}
