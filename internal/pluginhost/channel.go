@@ -106,10 +106,10 @@ func (w *worker) lost() error {
 	return provider.Errorf(provider.Unavailable, "%s has lost its connection to the machine", w.title)
 }
 
-// ExitError says that the process at the far end of a channel has failed.
-type ExitError struct{ Code int }
+// exitError says that the process at the far end of a channel has failed.
+type exitError struct{ Code int }
 
-func (e *ExitError) Error() string {
+func (e *exitError) Error() string {
 	return fmt.Sprintf("the plugin's process in the machine ended with code %d", e.Code)
 }
 
@@ -117,7 +117,7 @@ func (e *ExitError) Error() string {
 func (c *channel) reason() error {
 	code, err := c.outcome()
 	if code != nil && *code != 0 {
-		return &ExitError{*code}
+		return &exitError{*code}
 	}
 	return err
 }

@@ -91,7 +91,7 @@ func TestDataComesInOrderAndThenTheExit(t *testing.T) {
 	w.serves()
 	got, err := l.rest()
 	same(s, "the data", got, "before the answer, before a reader, \x00\xff")
-	exit, _ := errors.AsType[*ExitError](err)
+	exit, _ := errors.AsType[*exitError](err)
 	same(s, "the code is 7", exit != nil && exit.Code == 7, true)
 	s.fails(l.hangUp(), nil, "code 7")
 	s.fails(l.Close(), nil, "code 7")

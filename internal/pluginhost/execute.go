@@ -34,7 +34,9 @@ func (p *Plugin) Execute(ctx context.Context, ref provider.Ref, c provider.Comma
 	copied := make(chan error, 1)
 	go func() {
 		err := r.copyTo([2]io.Writer{c.Stdout, c.Stderr})
-		cancel(err)
+		if err != nil { // or the cancellation could be taken for why a worker has ended
+			cancel(err)
+		}
 		copied <- err
 	}()
 	result, err := await[pluginwire.Piece](ctx, request, &ref)

@@ -7,19 +7,20 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berth-sh/berth/internal/pluginwire"
 	"github.com/berth-sh/berth/policy"
 	"github.com/berth-sh/berth/provider"
 )
 
-// execute returns the request, and a wait that gives the code as an ExitError.
+// execute returns the request, and a wait that gives the code as an exitError.
 func (w *puppet) execute(ctx context.Context, c provider.Command) (message, pluginwire.Start, func() error) {
 	p := w.plugin()
 	done := later(func() error {
 		code, err := p.Execute(ctx, toyRef, c)
 		if err == nil {
-			err = &ExitError{code}
+			err = &exitError{code}
 		}
 		return err
 	})
@@ -57,6 +58,23 @@ func TestACommandWithNoCodeHasNotSucceeded(t *testing.T) {
 	_, _, done = w.execute(t.Context(), provider.Command{})
 	w.say("!exit 1")
 	s.fails(done(), provider.WorkerDown)
+}
+
+func TestASlowListenerStillHearsWhyTheWorkerEnded(t *testing.T) {
+	for range 8 { // a wrong cause would come by chance
+		s := newStage(t)
+		w, p, ref := s.ready(allVerbs), s.plugin(), toyRef
+		worker, err := p.workers.worker(t.Context())
+		s.ok(err)
+		ref.Notify = func(string) {
+			w.say("!exit 1")
+			<-worker.done
+			time.Sleep(10 * time.Millisecond)
+		}
+		done := later(func() error { _, err := p.Execute(t.Context(), ref, provider.Command{}); return err })
+		w.notify("notice", `"id":%d,"text":"slow"`, w.expect("execute").ID)
+		s.fails(done(), provider.WorkerDown, "exit status 1")
+	}
 }
 
 func TestACommandIsCancelled(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/berth-sh/berth/provider"
 )
 
-// Prefix comes before a provider's name in that of its program.
-const Prefix = "berth-provider-"
+// programPrefix comes before a provider's name in that of its program.
+const programPrefix = "berth-provider-"
 
 // program is a plugin's file, as it was found and as it really is.
 type program struct {
@@ -43,7 +43,7 @@ func find(name string, workspaces []string) (program, error) {
 	}
 	var refusal error
 	for _, dir := range searched() {
-		path := filepath.Join(dir, Prefix+name)
+		path := filepath.Join(dir, programPrefix+name)
 		if _, err := exec.LookPath(path); err != nil {
 			continue
 		}
@@ -62,7 +62,7 @@ func Installed() (names []string) {
 	for _, dir := range searched() {
 		entries, _ := fspath.Names(dir)
 		for _, entry := range entries {
-			if name, ok := strings.CutPrefix(entry, Prefix); ok && isName(name) {
+			if name, ok := strings.CutPrefix(entry, programPrefix); ok && isName(name) {
 				names = append(names, name)
 			}
 		}

@@ -18,7 +18,7 @@ func TestNothingInAWorkspaceIsRun(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			s := newStage(t)
 			workspace, elsewhere := fspath.Resolve(t.TempDir()).Path, t.TempDir()
-			ran, name := elsewhere+"/ran", "/"+Prefix+"toy"
+			ran, name := elsewhere+"/ran", "/"+programPrefix+"toy"
 			plant := func(dir string) { s.ok(os.WriteFile(dir+name, []byte("#!/bin/sh\n: >"+ran+"\n"), 0o755)) }
 			path := workspace
 			switch way {
@@ -69,8 +69,8 @@ func TestAPluginInUseIsRefusedForAnotherWorkspace(t *testing.T) {
 
 func TestANameIsNoPath(t *testing.T) {
 	s := newStage(t)
-	s.ok(os.Mkdir(s.dir+"/"+Prefix+"x", 0o755))
-	for _, name := range []string{"", "x/../" + Prefix + "toy", "Toy", "missing", "x"} {
+	s.ok(os.Mkdir(s.dir+"/"+programPrefix+"x", 0o755))
+	for _, name := range []string{"", "x/../" + programPrefix + "toy", "Toy", "missing", "x"} {
 		_, err := s.host.Plugin(name, nil)
 		s.fails(err, ErrAbsent)
 	}

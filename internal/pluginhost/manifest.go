@@ -30,7 +30,7 @@ func readManifest(p program, name string, workspaces []string, limit time.Durati
 	}
 	i := slices.IndexFunc(m.Drivers, func(d pluginwire.Driver) bool { return d.Key == name })
 	if i < 0 {
-		return m, d, fmt.Errorf("%s has no driver %q; if it was renamed, call it %s%s", p.named, name, Prefix, m.Drivers[0].Key)
+		return m, d, fmt.Errorf("%s has no driver %q; if it was renamed, call it %s%s", p.named, name, programPrefix, m.Drivers[0].Key)
 	}
 	return m, m.Drivers[i], nil
 }

@@ -24,7 +24,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if strings.HasPrefix(filepath.Base(os.Args[0]), Prefix) {
+	if strings.HasPrefix(filepath.Base(os.Args[0]), programPrefix) {
 		bePuppet()
 	}
 	goleak.VerifyTestMain(m)
@@ -103,7 +103,7 @@ func toyManifest() pluginwire.Manifest {
 
 func newStage(t *testing.T) *stage {
 	dir, err := os.MkdirTemp("", "toy")
-	s := &stage{T: t, dir: dir, program: dir + "/" + Prefix + "toy"}
+	s := &stage{T: t, dir: dir, program: dir + "/" + programPrefix + "toy"}
 	s.ok(err)
 	t.Cleanup(func() { s.ok(os.RemoveAll(dir)) })
 	self, err := os.Executable()
