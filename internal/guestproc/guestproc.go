@@ -5,8 +5,8 @@ package guestproc
 import "os"
 
 const (
-	// flag is provider.GuestFlag, and Verb follows it.
-	flag = "--berth-guest"
+	flag = "--berth-guest" // as in package provider
+	// Verb follows the flag.
 	Verb = "resident"
 	// The machine's directory comes next, for ps to show. A guest from Prestart has blanks until it knows.
 	blank = ' '
