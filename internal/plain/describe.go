@@ -126,7 +126,8 @@ func (s *server) entries(p *wire.PathParams, option string) ([]wire.FileInfo, er
 		entries = append(entries, info)
 	}
 	slices.SortFunc(entries, func(a, b wire.FileInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return entries, nil
+	// A name that is replaced during the listing can come twice.
+	return slices.CompactFunc(entries, func(a, b wire.FileInfo) bool { return a.Name == b.Name }), nil
 }
 
 // list leaves out the text of links, which would take a command each.
