@@ -40,6 +40,8 @@ func TestOddEvents(t *testing.T) {
 		"a gap for ever":     {lines: []string{output(2, "b")}, reads: []string{`{}`}, end: "left out event 1"},
 		"an enormous seq":    {lines: []string{output(2, "b")}, reads: []string{`{"nextSeq":18446744073709551615,"closed":true}`}, text: "b", end: "had not exited"},
 		"an exit with none":  {lines: []string{output(2, "b")}, reads: []string{`{"exited":true,"exitCode":0}`}, end: "left out the exit"},
+		"a long stream":      {lines: []string{strings.Replace(output(1, "a"), "stdout", strings.Repeat("x", 65), 1)}, end: "too long"},
+		"a long signal":      {lines: []string{strings.Replace(exited(2), "}", `,"berthSignal":"`+strings.Repeat("x", 65)+`"}`, 1)}, end: "too long"},
 		"no exit":            {lines: []string{closed(1)}, end: "had not exited"},
 		"no exit code":       {lines: []string{`{"method":"process/exited","params":{"processId":"p1","seq":1}}`}, end: "exitCode"},
 		"bad base64":         {lines: []string{`{"method":"process/output","params":{"chunk":"!"}}`}, end: "broke the protocol"},

@@ -3,6 +3,7 @@ package execclient
 import (
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	maxBuffered = 32 << 20
 	// eventCost makes tiny events count, though not so much that a window of them overflows.
 	eventCost = 24
+	// maxName bounds a stream's and a signal's, which have no cost.
+	maxName = 64
 )
 
 // event is output, unless one of the other fields is set. Each has a Seq.
@@ -56,6 +59,14 @@ func (b *inbox) finish(end error) {
 
 func (b *inbox) add(e event) {
 	if _, seen := b.early[e.Seq]; seen || e.Seq < b.next || b.end != nil {
+		return
+	}
+	if e.Seq == math.MaxUint64 { // after which old ones would be due again
+		b.finish(violation("it ran out of numbers for the events of a process"))
+		return
+	}
+	if len(e.Stream) > maxName || e.exit != nil && len(e.exit.Signal) > maxName {
+		b.finish(violation("the name of a stream or a signal is too long"))
 		return
 	}
 	if b.early == nil {
