@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // maxLine is far beyond what a Redactor leaves of a call.
@@ -58,6 +59,7 @@ func (r *reader) read(path string) error {
 	defer file.Close()
 	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, maxLine)
+	lines.Split(splitLines)
 	for lines.Scan() {
 		var l line
 		if json.Unmarshal(lines.Bytes(), &l) != nil && l.Version <= version {
@@ -67,6 +69,7 @@ func (r *reader) read(path string) error {
 		switch i, began := r.open[id]; {
 		case l.Version > version:
 			return fmt.Errorf("%s was written by a newer berth; upgrade this one", path)
+		case l.Outcome == "" && !isSound(l.Time): // damaged
 		case l.Outcome == "":
 			l.Outcome, r.open[id] = "unfinished", len(r.entries)
 			r.entries = append(r.entries, l.Entry)
@@ -76,6 +79,17 @@ func (r *reader) read(path string) error {
 		}
 	}
 	return lines.Err()
+}
+
+// splitLines gives a line beyond maxLine in pieces, so that it is skipped like other damage.
+func splitLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	return bufio.ScanLines(data, atEOF || len(data) >= maxLine)
+}
+
+// isSound reports whether a call could have begun at t. JSON reads some zones that it cannot write.
+func isSound(t time.Time) bool {
+	_, err := t.MarshalJSON()
+	return err == nil && !t.IsZero()
 }
 
 func (r *reader) keepLast(limit int) {
