@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"strings"
 
@@ -20,7 +21,12 @@ type scan struct {
 	// wanted are the files to read, and targets what they will fill in.
 	wanted  []string
 	targets []*entry
+	// prefixes is the size of each compared directory's path, times its entries.
+	prefixes int64
 }
+
+// maxPrefixes bounds what paths take beyond the listing, which has each name only once.
+const maxPrefixes = 1 << 30
 
 // folder is a directory on its way into the store.
 type folder struct {
@@ -81,6 +87,9 @@ func (c *scan) compare(f *folder) error {
 	}
 	if err != nil {
 		return err
+	}
+	if c.prefixes += int64(len(f.path)) * int64(len(listing.Entries)); c.prefixes > maxPrefixes {
+		return errors.New("the tree has too many long paths; ignore some")
 	}
 	earlier, _ := livetree.Decode(data) // at worst, all is read
 	f.manifest = manifest{listing.Rules, make([]entry, len(listing.Entries))}
