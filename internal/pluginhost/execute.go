@@ -70,11 +70,15 @@ func (r *route) copyTo(streams [2]io.Writer) error {
 	}
 }
 
-// feed ends the command if the worker takes no input at all, or that would wait for ever.
+// feed ends the command if its input fails, or if the worker takes none at all, for which it would wait for ever.
 func (r *route) feed(stdin io.Reader, abort func(error)) {
 	buffer := make([]byte, pluginwire.MaxChunk)
 	for piece := r.address(); !piece.EOF; {
 		n, err := stdin.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			abort(fmt.Errorf("reading the command's input: %w", err))
+			return
+		}
 		if piece.Data, piece.EOF = buffer[:n], err != nil; r.open.Err() != nil {
 			return
 		}

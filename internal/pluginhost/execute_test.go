@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/berth-sh/berth/internal/pluginwire"
@@ -47,6 +48,13 @@ func TestACommandHasThreeStreamsAndACode(t *testing.T) {
 	w.answer(request, `{"exit_code":7}`)
 	s.fails(done(), nil, "code 7")
 	same(s, "the output", stdout.String()+"|"+stderr.String(), "out|err")
+}
+
+func TestInputThatFailsIsNotTakenForItsEnd(t *testing.T) {
+	s := newStage(t)
+	w := s.ready(allVerbs)
+	_, _, done := w.execute(t.Context(), provider.Command{Stdin: iotest.ErrReader(io.ErrNoProgress)})
+	s.fails(done(), io.ErrNoProgress)
 }
 
 func TestACommandWithNoCodeHasNotSucceeded(t *testing.T) {

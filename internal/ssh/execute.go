@@ -36,9 +36,11 @@ func (p Provider) Execute(ctx context.Context, ref provider.Ref, c provider.Comm
 	defer s.close()
 	go func() {
 		if c.Stdin != nil {
-			_, _ = io.Copy(s.stdin, c.Stdin)
+			_, _ = io.Copy(s.stdin, source{c.Stdin, cancel}) // a write fails if the command takes no more
 		}
-		_ = s.stdin.Close()
+		if ctx.Err() == nil { // or it would take a failure for the end
+			_ = s.stdin.Close()
+		}
 	}()
 	for {
 		word, rest, err := s.out.next(stdout)
@@ -88,6 +90,20 @@ func (s sink) Write(data []byte) (int, error) {
 	n, err := s.w.Write(data)
 	if err != nil {
 		s.cancel(err)
+	}
+	return n, err
+}
+
+// source ends the command if its input fails.
+type source struct {
+	r      io.Reader
+	cancel context.CancelCauseFunc
+}
+
+func (s source) Read(data []byte) (int, error) {
+	n, err := s.r.Read(data)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.cancel(fmt.Errorf("reading the command's input: %w", err))
 	}
 	return n, err
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/berth-sh/berth/internal/fspath"
@@ -81,6 +82,15 @@ func TestExitCodes(t *testing.T) {
 		if got := m.run(provider.Command{Argv: []string{program}}); got.code != want {
 			t.Errorf("%s: got %+v, want the code %d", program, got, want)
 		}
+	}
+}
+
+func TestInputThatFailsIsNotTakenForItsEnd(t *testing.T) {
+	t.Parallel()
+	m := newPlain(t)
+	input := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrNoProgress))
+	if code, err := p.Execute(m.ctx, m.Ref, provider.Command{Argv: []string{"cat"}, Stdin: input}); !errors.Is(err, io.ErrNoProgress) {
+		t.Errorf("got %d, %v", code, err)
 	}
 }
 
