@@ -36,15 +36,3 @@ func wholeCharacters(text []byte) int {
 	}
 	return len(text)
 }
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const kept = 8 << 10
-	*t = append(*t, p...)
-	*t = (*t)[max(len(*t)-kept, 0):]
-	return len(p), nil
-}
-
-func (t tail) String() string { return strings.ToValidUTF8(string(t), "\uFFFD") }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/internal/launch"
 	"github.com/berth-sh/berth/internal/role"
 )
@@ -72,7 +73,7 @@ func (r *run) refused(err error) Result {
 
 // attend serves the child until there is an outcome, and cleans up.
 func (r *run) attend(c *child) Result {
-	var stderr tail
+	var stderr clip.Tail
 	var output sync.WaitGroup
 	output.Go(func() { r.capture(c.Stdout, io.Discard) })
 	output.Go(func() { r.capture(c.Stderr, &stderr) })
@@ -93,7 +94,7 @@ func (r *run) attend(c *child) Result {
 	case uncleaned != nil:
 		result.Value, result.Error = nil, &Error{WorkerExit, "managed process cleanup failed: " + uncleaned.Error()}
 	case o.exited:
-		result.Error = r.exitError(status, stderr.String())
+		result.Error = r.exitError(status, strings.ToValidUTF8(stderr.String(), "\uFFFD"))
 	case !drained && o.err == nil:
 		result.Value, result.Error = nil, &Error{WorkerExit, "the process's output did not close"}
 	}

@@ -2,8 +2,8 @@ package docker
 
 import (
 	"strings"
-	"sync"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/internal/printable"
 )
 
@@ -12,26 +12,10 @@ const (
 	tailLines = 5
 )
 
-// tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex // guards text
-	text []byte
-}
+// tail gives the last lines of what is written to it as one.
+type tail struct{ clip.Tail }
 
-func (t *tail) Write(data []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, data[max(0, len(data)-tailBytes):]...)
-	t.text = t.text[max(0, len(t.text)-tailBytes):]
-	return len(data), nil
-}
-
-// String returns the last lines as one.
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return oneLine(string(t.text))
-}
+func (t *tail) String() string { return oneLine(t.Last(tailBytes)) }
 
 // oneLine makes the last lines of what an engine or a machine said fit for a message.
 func oneLine(text string) string {

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/util/exec"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -102,22 +102,7 @@ func (r *remote) hangUp() (hadEnded bool) {
 	return hadEnded
 }
 
-// tail keeps the end of a stream.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
+// tail is the end of a stream.
+type tail struct{ clip.Tail }
 
-func (t *tail) Write(data []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, data...)
-	t.data = t.data[max(0, len(t.data)-1000):]
-	return len(data), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.data))
-}
+func (t *tail) String() string { return strings.TrimSpace(t.Last(1000)) }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/internal/printable"
 )
 
@@ -21,18 +22,12 @@ const (
 	maxLogLine = 64 << 10
 )
 
-// tail keeps the end of what is written to it.
-type tail struct{ data []byte }
-
-func (t *tail) Write(data []byte) (int, error) {
-	t.data = append(t.data, data...)
-	t.data = t.data[max(0, len(t.data)-maxTail):]
-	return len(data), nil
-}
+// tail is the end of a stderr.
+type tail struct{ clip.Tail }
 
 // explain adds it to err.
 func (t *tail) explain(err error) error {
-	if text := strings.TrimSpace(strings.ToValidUTF8(string(t.data), "")); text != "" {
+	if text := strings.TrimSpace(strings.ToValidUTF8(t.Last(maxTail), "")); text != "" {
 		return fmt.Errorf("%w: %s", err, printable.Line(strings.ReplaceAll(text, "\n", " ")))
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/provider"
 )
@@ -38,7 +39,7 @@ type session struct {
 	// heard is closed once stderr has ended, or the script has said its last word there.
 	// complaints and stderrErr are complete then.
 	heard      chan struct{}
-	complaints tail
+	complaints clip.Tail
 	stderrErr  error
 
 	// began says that the script has spoken, so that connecting and logging in worked.
@@ -112,7 +113,7 @@ func (s *session) listen(in marked, w io.Writer) {
 	if _, _, err := in.next(&s.complaints); err != nil {
 		return
 	}
-	s.complaints = nil // a login script's
+	s.complaints.Reset() // a login script's
 	_, _, s.stderrErr = in.next(io.MultiWriter(&s.complaints, w))
 }
 
@@ -143,7 +144,7 @@ func (s *session) failure(ctx context.Context) error {
 		return fmt.Errorf("reaching %s: %w", s.settings.Host, context.Cause(ctx))
 	}
 	code := s.settle()
-	return s.carrier.explain(code, s.began.Load(), string(s.complaints))
+	return s.carrier.explain(code, s.began.Load(), s.complaints.String())
 }
 
 // settle lets ssh end by itself, and returns its exit code, or -1.
@@ -179,16 +180,6 @@ func await(event <-chan struct{}, limit time.Duration) bool {
 	case <-time.After(limit):
 		return false
 	}
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	const size = 8 << 10
-	*t = append(*t, data[max(len(data)-size, 0):]...)
-	*t = (*t)[max(len(*t)-size, 0):]
-	return len(data), nil
 }
 
 // oneLine makes text from the host safe to print.

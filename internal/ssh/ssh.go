@@ -92,7 +92,7 @@ func (st *stream) Close() error {
 		if !st.broken.Load() {
 			s.close()
 		} else if code := s.settle(); code != 0 {
-			st.reason = s.carrier.explain(code, true, string(s.complaints))
+			st.reason = s.carrier.explain(code, true, s.complaints.String())
 		}
 	})
 	return st.reason
