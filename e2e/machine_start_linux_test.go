@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,11 +26,29 @@ func TestUpLeavesNoGuestThatItDoesNotNeed(t *testing.T) {
 		s.up()
 		s.sh("berth up dev").ok()
 		s.sh("berth up dev --read-only").exits(125)
-		if n := s.guests(); n != 1 {
-			s.Errorf("there are %d guests", n)
-		}
 		s.sh("berth up other --no-such-flag").exits(125)
-		s.eventually("the guest of a refused command line has gone", func() bool { return s.guests() == 1 })
+		s.eventually("only the machine's guest is left", func() bool { return s.guests() == 1 })
+	})
+}
+
+func TestUpReplacesAGuestThatDiedWaiting(t *testing.T) {
+	at(t, localNamespace, func(s *site) {
+		s.ls() // makes the database
+		lock, err := os.Open(s.home + "/.local/state/berth/leases")
+		s.must(err)
+		defer lock.Close()
+		s.must(unix.Flock(int(lock.Fd()), unix.LOCK_EX))
+		up := s.start("berth", "up", "dev")
+		var early []int
+		s.eventually("a guest waits", func() bool { early = srvChildren(up.pid); return s.guests() == 1 && len(early) == 1 })
+		s.must(unix.Kill(early[0], unix.SIGKILL))
+		s.eventually("it has died", func() bool {
+			status := s.read(fmt.Sprintf("/proc/%d/status", early[0]))
+			return strings.Contains(status, "zombie") && strings.Contains(status, "Threads:\t1\n")
+		})
+		s.must(unix.Flock(int(lock.Fd()), unix.LOCK_UN))
+		up.wait().ok()
+		s.in("echo yes").ok().prints("yes")
 	})
 }
 
@@ -41,9 +60,6 @@ func TestUpWithARelativeStateDirectoryHidesIt(t *testing.T) {
 		s.sh("test -s ../proc/state/leases/leases.db").ok()
 		s.sh(state + "berth exec dev -- cat ../home/.gitconfig").ok()
 		s.sh(state + "berth exec dev -- cat ../proc/state/leases/leases.db").fails()
-		if n := s.guests(); n != 1 {
-			s.Errorf("there are %d guests", n)
-		}
 	})
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/berth-sh/berth"
 	"github.com/berth-sh/berth/internal/fleet"
 	"github.com/berth-sh/berth/internal/fspath"
-	"github.com/berth-sh/berth/internal/guestproc"
 	"github.com/berth-sh/berth/internal/project"
 	"github.com/berth-sh/berth/provider"
 )
@@ -42,7 +41,6 @@ commit. ` + "`berth pull`" + ` brings its work back.`,
 		DisableFlagsInUseLine: true,
 		Args:                  needName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			defer guestproc.Discard()
 			env.Policy = request.Flags.ToPolicy()
 			env.Policy.File = request.PolicyFile
 			switch s := env.Settings; {

@@ -29,28 +29,24 @@ type process struct {
 
 var prestarted atomic.Pointer[process]
 
-// Prestart starts a guest for a later Start to find. It boots while this program does.
+// Prestart starts a guest for a later Start to find. It boots while this program does,
+// and ends with it if it gets no machine.
 func Prestart() {
 	const room = 256
 	prestarted.Store(start(os.Environ(), string(slices.Repeat([]byte{blank}, room))))
 }
 
-// Discard ends the prestarted guest, unless it has been given a machine.
-func Discard() {
-	if p := prestarted.Swap(nil); p != nil && p.wait() == nil {
-		_ = syscall.Close(p.socket)
-		p.reap()
-	}
-}
-
 // Start gives m to a new guest that has the variables env.
 func Start(m Machine, env []string) error {
-	p := prestarted.Load()
-	if p == nil || !slices.Equal(p.env, env) || p.wait() != nil || !prestarted.CompareAndSwap(p, nil) {
-		p = start(env, m.Dir)
+	if p := prestarted.Load(); p != nil && slices.Equal(p.env, env) && prestarted.CompareAndSwap(p, nil) && p.give(m) == nil {
+		return nil
 	}
-	if err := p.wait(); err != nil {
-		return err
+	return start(env, m.Dir).give(m)
+}
+
+func (p *process) give(m Machine) error {
+	if <-p.started; p.err != nil {
+		return p.err
 	}
 	defer syscall.Close(p.socket)
 	go p.reap()
@@ -94,11 +90,6 @@ func start(env []string, title string) *process {
 		p.err = p.forkExec(title)
 	}()
 	return p
-}
-
-func (p *process) wait() error {
-	<-p.started
-	return p.err
 }
 
 // forkExec does without os/exec, which first starts another process to try the kernel out.

@@ -4,6 +4,3 @@ package guestproc
 
 // Prestart does nothing: only Linux has local machines.
 func Prestart() {}
-
-// Discard does nothing.
-func Discard() {}

@@ -32,9 +32,14 @@ func init() {
 	case has("-h", "--help"):
 	case verb == "run" && len(os.Args) > 2 && !has("--net"):
 		initproc.Prestart()
-	case verb == "up" && len(os.Args) > 2 && (!has("--provider", "--host", "--image", "--container") || has("local", "--provider=local")):
+	case verb == "up" && len(os.Args) > 2 && (namesLocal(args) || !has("--provider", "--host", "--image", "--container")):
 		guestproc.Prestart()
 	case verb == "code" && !has("node", "--engine=node", "--on", "danger", "--mode=danger"):
 		role.Prestart()
 	}
+}
+
+func namesLocal(args []string) bool {
+	i := slices.Index(args, "--provider")
+	return i >= 0 && i+1 < len(args) && args[i+1] == "local" || slices.Contains(args, "--provider=local")
 }
