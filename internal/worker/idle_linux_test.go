@@ -9,7 +9,7 @@ import (
 
 func TestRehearsalRunsItsProgramToTheEnd(t *testing.T) {
 	var frames []string
-	rehearse(16<<20, shed.Find(), func(body string) { frames = append(frames, body) })
+	rehearse(16<<20, shed.Find(), func() bool { return true }, func(body string) { frames = append(frames, body) })
 	if len(frames) != 2 || !strings.HasPrefix(frames[1], `{"type":"done","value":`) {
 		t.Errorf("it sent %q", frames)
 	}

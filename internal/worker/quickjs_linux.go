@@ -66,7 +66,7 @@ func newEngine(heap int64, send func(body string), finished func()) (e *engine, 
 	return e, nil
 }
 
-func runQuickJS(heap int64, pages shed.Mappings) error {
+func runQuickJS(heap int64, spare bool, pages shed.Mappings) error {
 	var host channel
 	// The host must wait for the end of this process, which so begins at the earliest.
 	exit := func() { unix.Exit(0) }
@@ -78,8 +78,8 @@ func runQuickJS(heap int64, pages shed.Mappings) error {
 	if err != nil {
 		return err
 	}
-	if !inputWithin(idleAfter) {
-		rehearse(heap, pages, func(string) {})
+	if spare && !inputWithin(idleAfter) {
+		rehearse(heap, pages, func() bool { return !inputWithin(0) }, func(string) {})
 	}
 	in := bufio.NewReaderSize(&host, 64<<10)
 	var buf []byte

@@ -42,7 +42,7 @@ func play(r role.Role) (status int) {
 	if r.Node != "" {
 		status, err = runNode(r.Node, r.Bootstrap, r.HeapMB)
 	} else {
-		err = runQuickJS(int64(r.HeapMB)<<20, pages)
+		err = runQuickJS(int64(r.HeapMB)<<20, r.Spare, pages)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
