@@ -242,3 +242,18 @@ func TestAFullOrDamagedStoreSaysSo(t *testing.T) {
 		f.holds("f=1")
 	}
 }
+
+func TestUndoKeepsAFileWhoseStoredCopyIsDamaged(t *testing.T) {
+	t.Parallel()
+	f := newTree(t, "f=1")
+	f.save()
+	f.put("f=the only good copy")
+	f.save()
+	f.must(f.withStore(t.Context(), func(s *store) error {
+		return errors.Join(s.exec(`UPDATE objects SET data = x'00' WHERE data = ?`, blob("the only good copy")), s.commit())
+	}))
+	if _, err := f.Undo(t.Context(), 1, false); !errors.Is(err, errDamaged) {
+		t.Errorf("the undo gave %v", err)
+	}
+	f.holds("f=the only good copy")
+}

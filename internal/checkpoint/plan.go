@@ -20,10 +20,10 @@ type plan struct {
 
 	changes []change
 	steps   []livetree.Step
-	// sources has what each step makes.
-	sources []entry
-	left    []Left
-	spared  []string
+	// sources has what each step makes, and replaced the files that the steps do away with.
+	sources, replaced []entry
+	left              []Left
+	spared            []string
 	// unseen are the checkpoint's paths that are ignored by now, and locked those that cannot
 	// be read by now. The plan is whole only after a scan that covers them.
 	unseen []string
@@ -231,6 +231,9 @@ func (e entry) live() livetree.Entry {
 
 func (p *plan) step(path string, from, to entry) {
 	p.steps, p.sources = append(p.steps, livetree.Step{Path: path, Was: from.live(), Now: to.live()}), append(p.sources, to)
+	if from.kind == livetree.File {
+		p.replaced = append(p.replaced, from)
+	}
 }
 
 func (p *plan) noteFile(path string, was, is entry) {

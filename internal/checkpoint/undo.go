@@ -41,6 +41,12 @@ func (h *History) Undo(ctx context.Context, id int, dryRun bool) (u Undone, err 
 		if dryRun {
 			return s.commit()
 		}
+		// The store is about to have their only copy, and has not read again what it had already.
+		for _, file := range p.replaced {
+			if err := s.copy(ctx, io.Discard, file); err != nil {
+				return err
+			}
+		}
 		if u.Saved, err = s.intend(target, c, p); err != nil || u.Saved == 0 {
 			return err
 		}
