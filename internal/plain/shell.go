@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/berth-sh/berth/internal/clip"
 	"github.com/berth-sh/berth/internal/printable"
 	"github.com/berth-sh/berth/internal/wire"
 	"github.com/berth-sh/berth/provider"
@@ -107,18 +108,11 @@ func (c *capped) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// tail keeps the end of a text.
-type tail struct{ text []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const kept = 4 << 10
-	t.text = append(t.text, p[max(len(p)-kept, 0):]...)
-	t.text = t.text[max(len(t.text)-kept, 0):]
-	return len(p), nil
-}
+// tail is the end of a text.
+type tail struct{ clip.Tail }
 
 func (t *tail) lastLine(code int) string {
-	text := strings.TrimSpace(string(t.text))
+	text := strings.TrimSpace(t.String())
 	text = strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "berth: ")
 	return cmp.Or(printable.Line(text), fmt.Sprintf("exit status %d", code))
 }
@@ -159,10 +153,10 @@ func isNotFound(err error) bool {
 
 // failure takes the last error that a tool named: a file's name comes before it.
 func (t *tail) failure(code int) error {
-	found, last := 0, -1
+	text, found, last := t.String(), 0, -1
 	for errno, wordings := range errnos {
 		for _, words := range wordings {
-			if at := bytes.LastIndex(t.text, []byte(": "+words+"\n")); at > last {
+			if at := strings.LastIndex(text, ": "+words+"\n"); at > last {
 				found, last = errno, at
 			}
 		}
@@ -185,7 +179,7 @@ func (a *afterMarker) Write(p []byte) (int, error) {
 	if a.seen {
 		return a.to.Write(p)
 	}
-	_, rest, seen := bytes.Cut(append(a.before.text, p...), []byte(marker+"\n"))
+	_, rest, seen := bytes.Cut(append([]byte(a.before.String()), p...), []byte(marker+"\n"))
 	if a.seen = seen; !seen {
 		return a.before.Write(p)
 	}
