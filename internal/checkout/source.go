@@ -18,10 +18,10 @@ import (
 // Top returns the top of the work tree around dir.
 func Top(ctx context.Context, dir string) (string, error) {
 	top, err := hostgit.Git{Dir: dir}.Path(ctx, "--show-toplevel")
-	if err != nil {
-		return "", fmt.Errorf("a checkout needs a repository at %s: %w", dir, err)
+	if hostgit.Refused(err) {
+		err = fmt.Errorf("a checkout needs a repository at %s: %w", dir, err)
 	}
-	return top, nil
+	return top, err
 }
 
 // Source is what a checkout will be made of.

@@ -137,7 +137,7 @@ func workspaceLsCommand() *cobra.Command {
 					repo = ""
 				}
 				entries, err := git.List(ctx, repo)
-				if _, refused := errors.AsType[*hostgit.Error](err); refused {
+				if hostgit.Refused(err) {
 					return fmt.Errorf("%s; --all lists the workspaces of every repository", oneLine(err.Error()))
 				} else if err != nil {
 					return err

@@ -29,8 +29,10 @@ func (f *Fleet) PlanCheckout(ctx context.Context, q *lease.Request) (*checkout.S
 	if err != nil {
 		return nil, err
 	}
-	if err := (hostgit.Git{Dir: top}).CheckBranch(ctx, checkout.Branch(cmp.Or(q.Name, "machine"))); err != nil {
+	if err := (hostgit.Git{Dir: top}).CheckBranch(ctx, checkout.Branch(cmp.Or(q.Name, "machine"))); hostgit.Refused(err) {
 		return nil, fmt.Errorf("%w, so the machine's work could not be pulled; choose another name", err)
+	} else if err != nil {
+		return nil, err
 	}
 	asked, err := Anchor(q.Access, dir)
 	if err != nil {

@@ -55,6 +55,12 @@ var always = []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LANGUAGE
 // limit bounds a command whose context does not.
 const limit = 30 * time.Minute
 
+// Refused reports whether git itself said no, and was not missing or interrupted.
+func Refused(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code > 0
+}
+
 // Stream runs git with no hooks and no prompts. Either stream may be nil.
 func (g Git) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -123,7 +129,7 @@ func (g Git) Commit(ctx context.Context, revision string) (string, error) {
 func (g Git) CheckBranch(ctx context.Context, name string) error {
 	// git would take "@{-1}" for the branch before this one.
 	if name == "@" || strings.Contains(name, "@{") || strings.Contains(name, "\x00") {
-		return fmt.Errorf("'%s' is not a valid branch name", name)
+		return &Error{Code: 1, Message: "'" + name + "' is not a valid branch name"}
 	}
 	_, err := g.Run(ctx, "check-ref-format", "--branch", name)
 	return err
