@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,9 @@ type File struct {
 	machine *Machine
 	name    string
 	info    fileInfo
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	// ctx ends with Close, or a moment after caller.
+	caller, ctx context.Context
+	cancel      context.CancelCauseFunc
 
 	// mu guards the fields below.
 	mu      sync.Mutex
@@ -48,7 +50,7 @@ var _ interface {
 
 // Open opens a regular file or a directory. ctx applies for as long as it is open.
 func (m *Machine) Open(ctx context.Context, name string) (*File, error) {
-	f := &File{machine: m, name: name}
+	f := &File{machine: m, name: name, caller: ctx}
 	var err error
 	// In this order, a change between the two calls can only make the file look changed.
 	if f.info, err = m.stat(ctx, name, true); err == nil && !f.info.IsDir() {
@@ -115,8 +117,8 @@ func (f *File) take(limit int) ([]byte, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case f.ctx.Err() != nil:
-		return nil, f.failure("read", f.ctx.Err())
+	case f.ended() != nil:
+		return nil, f.failure("read", f.ended())
 	case len(f.unread) > 0:
 	case f.source != nil && f.source.eof:
 		f.release()
@@ -166,7 +168,7 @@ func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
 func (f *File) Seek(offset int64, whence int) (int64, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.ctx.Err(); err != nil {
+	if err := f.ended(); err != nil {
 		return 0, f.failure("seek", err)
 	}
 	switch whence {
@@ -194,7 +196,7 @@ func (f *File) Seek(offset int64, whence int) (int64, error) {
 func (f *File) ReadDir(n int) (entries []fs.DirEntry, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.ctx.Err(); err != nil {
+	if err := f.ended(); err != nil {
 		return nil, f.failure("readdir", err)
 	}
 	if !f.listed {
@@ -217,6 +219,9 @@ func (f *File) ReadDir(n int) (entries []fs.DirEntry, err error) {
 func (f *File) withHandle(read func() ([]byte, error)) ([]byte, error) {
 	if f.info.IsDir() {
 		return nil, syscall.EISDIR
+	}
+	if err := f.ended(); err != nil {
+		return nil, err
 	}
 	var dropped error
 	return execclient.Again(func() ([]byte, error) {
@@ -262,6 +267,8 @@ func (f *File) release() {
 		f.handle = nil
 	}
 }
+
+func (f *File) ended() error { return cmp.Or(f.ctx.Err(), f.caller.Err()) }
 
 func (f *File) failure(op string, err error) error {
 	switch {
