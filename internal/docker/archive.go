@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
-	"github.com/moby/moby/client"
+	"github.com/berth-sh/berth/internal/engineapi"
 )
 
 // maxFile bounds a file that is read from a container.
@@ -48,21 +47,20 @@ func (e *engine) put(ctx context.Context, id, dir string, entries ...entry) erro
 	r, w := io.Pipe()
 	defer r.Close() //nolint:errcheck // it never fails
 	go func() { _ = w.CloseWithError(writeArchive(w, entries)) }()
-	_, err := e.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: dir, Content: r})
-	return e.failed("copying files into the container", err)
+	return e.failed("copying files into the container", e.Unpack(ctx, id, dir, r))
 }
 
 // get returns a file of a container. One that is missing is empty. ok is false for
 // anything but a regular file.
 func (e *engine) get(ctx context.Context, id, path string) (content []byte, ok bool, err error) {
-	result, err := e.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: path})
-	if errdefs.IsNotFound(err) {
+	archive, err := e.Pack(ctx, id, path)
+	if engineapi.IsNotFound(err) {
 		return nil, true, nil
 	} else if err != nil {
 		return nil, false, e.failed("reading the container's "+path, err)
 	}
-	defer result.Content.Close() //nolint:errcheck // only read
-	r := tar.NewReader(result.Content)
+	defer archive.Close() //nolint:errcheck // only read
+	r := tar.NewReader(archive)
 	header, err := r.Next()
 	if err == nil && (header.Typeflag != tar.TypeReg || header.Size > maxFile) {
 		return nil, false, nil

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/image"
-	"github.com/moby/moby/client"
 
+	"github.com/berth-sh/berth/internal/engineapi"
 	"github.com/berth-sh/berth/internal/fspath"
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/project"
@@ -39,7 +38,7 @@ func (p *Provider) Create(ctx context.Context, spec provider.Spec) (provider.Cre
 	if err != nil {
 		return provider.Created{}, provider.NothingMade(err)
 	}
-	defer e.close()
+	defer e.Close()
 	d, err := p.draft(ctx, e, spec)
 	if err != nil {
 		return provider.Created{}, provider.NothingMade(err)
@@ -155,11 +154,11 @@ func (e *engine) make(ctx context.Context, d *draft) error {
 		return provider.NothingMade(err)
 	}
 	for _, v := range d.plan.Volumes {
-		made, err := e.VolumeCreate(ctx, client.VolumeCreateOptions{Name: v.Name, Labels: d.plan.Owner})
+		made, err := e.CreateVolume(ctx, v.Name, d.plan.Owner)
 		if err != nil {
 			return e.failed("making a volume", err)
 		}
-		if !owns(d.ref, made.Volume.Labels) {
+		if !owns(d.ref, made.Labels) {
 			return provider.Errorf(provider.NotOurs, "the engine already has a volume %s; try again", v.Name)
 		}
 	}
@@ -174,11 +173,11 @@ func (e *engine) make(ctx context.Context, d *draft) error {
 }
 
 func (e *engine) createContainer(ctx context.Context, p *plan, name, image string) (id string, err error) {
-	made, err := e.ContainerCreate(ctx, p.container(name, image))
+	id, err = e.CreateContainer(ctx, name, p.container(image))
 	if err != nil && (strings.Contains(err.Error(), "bind source path does not exist") || strings.Contains(err.Error(), "statfs ")) {
 		return "", e.blind(p, said{err}.Error())
 	}
-	return made.ID, e.failed("making the container", err)
+	return id, e.failed("making the container", err)
 }
 
 // checkSameFiles tells the project from another directory that the engine's host has
@@ -200,12 +199,12 @@ func (e *engine) checkSameFiles(ctx context.Context, id string, p *plan) error {
 			path, oldest = other, info
 		}
 	}
-	seen, err := e.ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: path})
-	if err != nil && !errdefs.IsNotFound(err) {
+	seen, err := e.Stat(ctx, id, path)
+	if err != nil && !engineapi.IsNotFound(err) {
 		return e.failed("looking at the project through the container", err)
 	}
 	// It may be changing right now, and a shared file system may round times down.
-	then, from := seen.Stat.Mtime, oldest.ModTime().Truncate(time.Second)
+	then, from := seen.Mtime, oldest.ModTime().Truncate(time.Second)
 	if now, _ := os.Lstat(path); err != nil || now != nil && (then.Before(from) || then.After(now.ModTime())) {
 		return e.blind(p, "it has other files at that path")
 	}

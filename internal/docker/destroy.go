@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/provider"
 )
@@ -45,7 +44,7 @@ func (*Provider) Destroy(ctx context.Context, ref provider.Ref) error {
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer e.Close()
 	unlock, err := lock(ctx, ref)
 	if err != nil {
 		return err
@@ -79,12 +78,12 @@ func (e *engine) remove(ctx context.Context, found inventory) error {
 		}
 	}
 	for _, v := range found.volumes {
-		if _, err := e.VolumeRemove(ctx, v.name, client.VolumeRemoveOptions{}); err != nil && !isAbsent(err, "volume") {
+		if err := e.RemoveVolume(ctx, v.name); err != nil && !isAbsent(err, "volume") {
 			return e.failed("removing a volume", err)
 		}
 	}
 	for _, image := range found.images {
-		if _, err := e.ImageRemove(ctx, image.name, client.ImageRemoveOptions{}); err != nil && !isAbsent(err, "image") {
+		if err := e.RemoveImage(ctx, image.name); err != nil && !isAbsent(err, "image") {
 			return e.failed("removing an image", err)
 		}
 	}
@@ -92,7 +91,7 @@ func (e *engine) remove(ctx context.Context, found inventory) error {
 }
 
 func (e *engine) removeContainer(ctx context.Context, id string) error {
-	_, err := e.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true}) // only unnamed ones
+	err := e.RemoveContainer(ctx, id)
 	if isAbsent(err, "container") {
 		return nil
 	}
@@ -110,7 +109,7 @@ func (*Provider) List(ctx context.Context, installation string, settings provide
 	if err != nil {
 		return nil, err
 	}
-	defer e.close()
+	defer e.Close()
 	parts, err := e.inventory(ctx, installation, "")
 	if err != nil {
 		return nil, err
@@ -128,10 +127,8 @@ func (*Provider) List(ctx context.Context, installation string, settings provide
 // selector picks the parts of one machine or, if id is empty, of an installation.
 type selector struct{ installation, id string }
 
-// filters has one label only, since engines differ on what several mean.
-func (s selector) filters() client.Filters {
-	return client.Filters{}.Add("label", labelInstallation+"="+s.installation)
-}
+// label is the only one that the engine filters by, since engines differ on what several mean.
+func (s selector) label() string { return labelInstallation + "=" + s.installation }
 
 func (s selector) picks(labels map[string]string) bool {
 	id := labels[labelID]
@@ -143,20 +140,20 @@ func (e *engine) inventory(ctx context.Context, installation, id string) (found 
 	if found.containers, err = e.containers(ctx, installation, id); err != nil {
 		return found, err
 	}
-	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: s.filters()})
+	volumes, err := e.ListVolumes(ctx, s.label())
 	if err != nil {
 		return found, e.failed("listing volumes", err)
 	}
-	for _, v := range volumes.Items {
+	for _, v := range volumes {
 		if s.picks(v.Labels) {
 			found.volumes = append(found.volumes, part{name: v.Name, machine: v.Labels[labelID]})
 		}
 	}
-	images, err := e.ImageList(ctx, client.ImageListOptions{Filters: s.filters()})
+	images, err := e.ListImages(ctx, s.label())
 	if err != nil {
 		return found, e.failed("listing images", err)
 	}
-	for _, image := range images.Items {
+	for _, image := range images {
 		for _, tag := range image.RepoTags {
 			// An image that the user commits has the same labels.
 			if id := image.Labels[labelID]; s.picks(image.Labels) && strings.HasPrefix(path.Base(tag), keptRepository(id)+":") {
@@ -171,8 +168,8 @@ func (e *engine) inventory(ctx context.Context, installation, id string) (found 
 
 func (e *engine) containers(ctx context.Context, installation, id string) (found []part, err error) {
 	s := selector{installation, id}
-	list, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: s.filters()})
-	for _, c := range list.Items {
+	list, err := e.ListContainers(ctx, s.label())
+	for _, c := range list {
 		if s.picks(c.Labels) && !isInherited(c.Labels, c.ImageID) {
 			found = append(found, part{c.ID, c.Labels[labelID], c.State == container.StateRunning})
 		}

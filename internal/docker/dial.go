@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
+	"github.com/berth-sh/berth/internal/engineapi"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -30,7 +29,7 @@ func (p *Provider) Dial(ctx context.Context, ref provider.Ref) (_ io.ReadWriteCl
 	if err != nil {
 		return nil, err
 	}
-	defer e.close() // its idle connections; the stream has its own
+	defer e.Close() // its idle connections; the stream has its own
 	var id string
 	var pl *plan
 	switch c, err := e.inspect(ctx, ref, ref.Handle); {
@@ -50,16 +49,16 @@ func (p *Provider) Dial(ctx context.Context, ref provider.Ref) (_ io.ReadWriteCl
 }
 
 // exec starts a program in a container, and returns the engine's ID for it.
-func (e *engine) exec(ctx context.Context, id string, argv []string) (_ string, attached client.ExecAttachResult, _ error) {
+func (e *engine) exec(ctx context.Context, id string, argv []string) (exec string, attached *engineapi.Stream, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	exec, err := e.ExecCreate(ctx, id, client.ExecCreateOptions{
+	exec, err = e.CreateExec(ctx, id, container.ExecCreateRequest{
 		Cmd: argv, AttachStdin: true, AttachStdout: true, AttachStderr: true, DetachKeys: detachKeys,
 	})
 	if err == nil {
-		attached, err = e.ExecAttach(ctx, exec.ID, client.ExecAttachOptions{})
+		attached, err = e.StartExec(ctx, exec)
 	}
-	return exec.ID, attached, err
+	return exec, attached, err
 }
 
 func (e *engine) attach(ctx context.Context, id string, p *plan) (io.ReadWriteCloser, error) {
@@ -70,8 +69,8 @@ func (e *engine) attach(ctx context.Context, id string, p *plan) (io.ReadWriteCl
 		}
 		return nil, e.failed("reaching berth in the container", err)
 	}
-	return newStream(attached.Conn, func(stderr string) error {
-		defer e.close()
+	return newStream(attached, func(stderr string) error {
+		defer e.Close()
 		if why := e.whyEnded(context.WithoutCancel(ctx), id, p); why != nil {
 			return why
 		}
@@ -89,24 +88,22 @@ func (e *engine) whyEnded(ctx context.Context, id string, p *plan) error {
 	if err := p.checkDeadline(); err != nil {
 		return err
 	}
-	wait := e.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
-	select {
-	case <-wait.Error: //nolint:errcheck // it runs on, or the engine cannot tell
-		return nil
-	case exit := <-wait.Result:
-		if exit.StatusCode == 0 {
-			return provider.Errorf(provider.Unavailable, "the machine was stopped")
-		}
-		why := fmt.Sprintf("berth in the container ended with code %d", exit.StatusCode)
-		if lines := e.lastLines(ctx, id); lines != "" {
-			why += ": " + lines
-		}
-		return provider.Errorf(provider.StartFailed, "%s", why)
+	code, err := e.AwaitContainer(ctx, id)
+	if err != nil {
+		return nil //nolint:nilerr // it runs on, or the engine cannot tell
 	}
+	if code == 0 {
+		return provider.Errorf(provider.Unavailable, "the machine was stopped")
+	}
+	why := fmt.Sprintf("berth in the container ended with code %d", code)
+	if lines := e.lastLines(ctx, id); lines != "" {
+		why += ": " + lines
+	}
+	return provider.Errorf(provider.StartFailed, "%s", why)
 }
 
 func (e *engine) lastLines(ctx context.Context, id string) string {
-	logs, err := e.ContainerLogs(ctx, id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: strconv.Itoa(tailLines)})
+	logs, err := e.Logs(ctx, id, tailLines)
 	if err != nil {
 		return ""
 	}

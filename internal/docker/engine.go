@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"io/fs"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/system"
-	"github.com/moby/moby/client"
 
+	"github.com/berth-sh/berth/internal/engineapi"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -28,7 +27,7 @@ const (
 
 // engine is a connection to Docker or Podman.
 type engine struct {
-	*client.Client
+	*engineapi.Client
 	address string
 	tunnel  *sshTunnel // nil without ssh
 }
@@ -43,40 +42,21 @@ func connect(ctx context.Context, s provider.Settings, unattended bool) (*engine
 		return nil, fmt.Errorf("the certificates for the engine at %s: %w", s.Engine, err)
 	}
 	e := &engine{address: s.Engine}
-	// HTTP/2 would give it a TLS configuration, which the client takes for a wish to use TLS.
-	transport := &http.Transport{TLSClientConfig: config, Protocols: new(http.Protocols)}
-	transport.Protocols.SetHTTP1(true)
-	options := []client.Opt{
-		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
-		client.WithHTTPRequestHook(keepOwners),
-	}
+	endpoint := engineapi.Endpoint{Address: s.Engine, TLS: config}
 	if u, err := url.Parse(s.Engine); err == nil && u.Scheme == "ssh" {
 		e.tunnel = newSSHTunnel(u, unattended)
-		options = append(options, client.WithHost("unix:///ssh"), client.WithDialContext(e.tunnel.dial))
-	} else {
-		options = append(options, client.WithHost(s.Engine))
+		endpoint.Dial = e.tunnel.dial
 	}
-	if e.Client, err = client.New(options...); err != nil {
+	if e.Client, err = engineapi.New(endpoint); err != nil {
 		return nil, invalid("the engine at %s: %w", s.Engine, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	if _, err := e.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
-		e.close()
+	if err := e.Negotiate(ctx); err != nil {
+		e.Close()
 		return nil, e.unreachable(err)
 	}
 	return e, nil
-}
-
-func (e *engine) close() { _ = e.Close() }
-
-// keepOwners says aloud what the client leaves unsaid. Podman's default is to give
-// every copied file to the container's user.
-func keepOwners(r *http.Request) error {
-	if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/archive") {
-		r.URL.RawQuery += "&copyUIDGID=false"
-	}
-	return nil
 }
 
 // host is what an engine says of itself.
@@ -91,11 +71,11 @@ func (e *engine) survey(ctx context.Context) (host, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	before := time.Now()
-	result, err := e.Info(ctx, client.InfoOptions{})
+	info, err := e.Info(ctx)
 	if err != nil {
 		return host{}, e.unreachable(err)
 	}
-	h := host{Info: result.Info}
+	h := host{Info: info}
 	if h.OSType != "linux" {
 		return h, provider.Errorf(provider.Unavailable, "the engine at %s runs %q containers; switch it to Linux containers", e.address, h.OSType)
 	}
@@ -117,7 +97,7 @@ func (e *engine) isPodman(ctx context.Context, h host) (bool, error) {
 	if h.ContainerdCommit.ID != "" {
 		return false, nil // and Docker would run three programs for its answer
 	}
-	version, err := e.ServerVersion(ctx, client.ServerVersionOptions{})
+	version, err := e.Version(ctx)
 	if err != nil {
 		return false, e.failed("asking for the engine's version", err)
 	}
@@ -130,7 +110,7 @@ func (e *engine) unreachable(err error) error {
 		why.error = errors.New(e.tunnel.said.String())
 	}
 	advice := "start Docker or Podman"
-	if strings.HasPrefix(why.Error(), "permission denied") { // the client keeps only the words
+	if errors.Is(err, fs.ErrPermission) {
 		advice = "join the group that owns its socket"
 	}
 	return provider.Errorf(provider.Unavailable, "the container engine at %s does not answer (%w); %s, or set DOCKER_HOST", e.address, why, advice)
@@ -138,12 +118,12 @@ func (e *engine) unreachable(err error) error {
 
 // failed explains the failure of a request. err may be nil.
 func (e *engine) failed(doing string, err error) error {
-	switch {
+	switch _, lost := errors.AsType[*engineapi.LostError](err); {
 	case err == nil:
 		return nil
-	case client.IsErrConnectionFailed(err):
+	case lost:
 		return e.unreachable(err)
-	case errdefs.IsInvalidArgument(err), errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err):
+	case engineapi.IsFinal(err):
 		return fmt.Errorf("%s: %w", doing, said{err})
 	}
 	// That leaves 429, 5xx, conflicts with another request, and answers cut short.
@@ -155,23 +135,12 @@ type said struct{ error }
 
 func (s said) Unwrap() error { return s.error }
 
-func (s said) Error() string {
-	err := s.error
-	if client.IsErrConnectionFailed(err) {
-		for errors.Unwrap(err) != nil {
-			err = errors.Unwrap(err)
-		}
-		if strings.HasPrefix(err.Error(), "Cannot connect to the Docker daemon") {
-			return "no connection"
-		}
-	}
-	return oneLine(strings.TrimPrefix(err.Error(), "Error response from daemon: "))
-}
+func (s said) Error() string { return oneLine(s.error.Error()) }
 
 // isAbsent reports whether the engine itself says that it has no such container,
 // volume or image. Any proxy on the way may answer 404.
 func isAbsent(err error, kind string) bool {
-	if !errdefs.IsNotFound(err) {
+	if !engineapi.IsNotFound(err) {
 		return false
 	}
 	text := strings.ToLower(err.Error())

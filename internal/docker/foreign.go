@@ -11,7 +11,6 @@ import (
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/internal/ssh"
 	"github.com/berth-sh/berth/provider"
@@ -49,8 +48,8 @@ func openForeign(ctx context.Context, ref provider.Ref) (*engine, container.Insp
 	if err != nil {
 		return nil, container.InspectResponse{}, err
 	}
-	result, err := e.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
-	switch c := result.Container; {
+	c, err := e.InspectContainer(ctx, name)
+	switch {
 	case isAbsent(err, "container"), err == nil && !isCalled(c, name):
 		err = provider.Errorf(provider.Gone, "there is no container %s", name)
 	case err != nil:
@@ -62,7 +61,7 @@ func openForeign(ctx context.Context, ref provider.Ref) (*engine, container.Insp
 	default:
 		return e, c, nil
 	}
-	e.close()
+	e.Close()
 	return nil, container.InspectResponse{}, err
 }
 
@@ -79,7 +78,7 @@ func createInForeign(ctx context.Context, spec provider.Spec) (provider.Created,
 	if err != nil {
 		return provider.Created{}, provider.NothingMade(err)
 	}
-	e.close()
+	e.Close()
 	if c.Config.WorkingDir == "/" {
 		c.Config.WorkingDir = ""
 	}
@@ -104,31 +103,33 @@ func execInForeign(ctx context.Context, ref provider.Ref, argv []string, stdin i
 	}
 	id, attached, err := e.exec(ctx, c.ID, argv)
 	if err != nil {
-		e.close()
+		e.Close()
 		return nil, e.failed("running sh in "+ref.Settings.Container, err)
 	}
 	go func() {
-		_, _ = io.Copy(attached.Conn, stdin) // a failure shows in the output
+		_, _ = io.Copy(attached, stdin) // a failure shows in the output
 		_ = attached.CloseWrite()
 	}()
 	return func() (int, error) {
-		defer e.close()
-		defer attached.Close()
-		defer context.AfterFunc(ctx, attached.Close)()
-		if _, err := stdcopy.StdCopy(stdout, stderr, attached.Reader); err != nil {
+		defer e.Close()
+		defer attached.Close() //nolint:errcheck // all has been read, or is not wanted
+		defer context.AfterFunc(ctx, func() { _ = attached.Close() })()
+		if _, err := stdcopy.StdCopy(stdout, stderr, attached); err != nil {
 			return 0, err
 		}
 		return e.exitCode(ctx, id)
 	}, nil
 }
 
-// exitCode is for an exec whose stream has ended. While it runs on, the engine has no code, which the client gives as 0.
+// exitCode is for an exec whose stream has ended. While it runs on, the engine has no code.
 func (e *engine) exitCode(ctx context.Context, id string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	for limit := time.Now().Add(exitTimeout); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
-		if ended, err := e.ExecInspect(ctx, id, client.ExecInspectOptions{}); err != nil || !ended.Running {
-			return ended.ExitCode, e.failed("asking how sh ended", err)
+		if ended, err := e.InspectExec(ctx, id); err != nil {
+			return 0, e.failed("asking how sh ended", err)
+		} else if !ended.Running && ended.ExitCode != nil {
+			return *ended.ExitCode, nil
 		}
 	}
 	return 0, provider.Errorf(provider.Unavailable, "the engine at %s ended the connection to the container", e.address)

@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/moby/moby/client"
-
+	"github.com/berth-sh/berth/internal/engineapi"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -33,7 +32,7 @@ func TestAnExecThatStillRunsHasNoCode(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer e.close()
+	defer e.Close()
 	if code, err := e.exitCode(t.Context(), "one"); code != 7 || err != nil {
 		t.Errorf("got %d, %v", code, err)
 	}
@@ -45,13 +44,12 @@ func TestTheEndOfInputPassesThroughSSH(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	conn, err := newSSHTunnel(&url.URL{Host: "far.invalid"}, true).dial(t.Context(), "", "")
+	conn, err := newSSHTunnel(&url.URL{Host: "far.invalid"}, true).dial(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close() //nolint:errcheck // all has been read
-	half, ok := conn.(client.CloseWriter)
-	if !ok || half.CloseWrite() != nil {
+	if (&engineapi.Stream{Conn: conn}).CloseWrite() != nil {
 		t.Fatal("its input cannot be closed")
 	}
 	if out, err := io.ReadAll(conn); string(out) != "ended\n" {

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/image"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/provider"
 )
@@ -50,7 +49,7 @@ func (e *engine) findImage(ctx context.Context, name string, own recipe, ref pro
 func (e *engine) inspectImage(ctx context.Context, name string) (image.InspectResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	result, err := e.ImageInspect(ctx, name)
+	result, err := e.InspectImage(ctx, name)
 	switch {
 	case isAbsent(err, "image"):
 		err = provider.Errorf(provider.ImageMissing, "the engine has no image %s, and berth pulls none; run `docker pull %[1]s`, or build it", name)
@@ -59,7 +58,7 @@ func (e *engine) inspectImage(ctx context.Context, name string) (image.InspectRe
 	case result.Os != "linux":
 		err = invalid("the image %s is for %q; name one for Linux", name, result.Os)
 	}
-	return result.InspectResponse, err
+	return result, err
 }
 
 func (e *engine) build(ctx context.Context, tag, base string, own recipe, progress func(string)) error {
@@ -69,15 +68,12 @@ func (e *engine) build(ctx context.Context, tag, base string, own recipe, progre
 	if err := writeArchive(&files, []entry{newFile("Dockerfile", 0o644, 0, []byte(own.dockerfile))}); err != nil {
 		return err
 	}
-	result, err := e.ImageBuild(ctx, &files, client.ImageBuildOptions{
-		Tags: []string{tag}, BuildArgs: map[string]*string{"BASE": &base}, Labels: map[string]string{labelDefault: "true"},
-		Remove: true, ForceRemove: true,
-	})
+	account, err := e.Build(ctx, tag, &files, map[string]string{"BASE": base}, map[string]string{labelDefault: "true"})
 	if err != nil {
 		return e.failed("building the "+own.kind+" image", err)
 	}
-	defer result.Body.Close() //nolint:errcheck // only read
-	if err := follow(result.Body, progress); err != nil {
+	defer account.Close() //nolint:errcheck // only read
+	if err := follow(account, progress); err != nil {
 		return fmt.Errorf("the %s image cannot be built from %s (%w); name an image with --image, or another Debian base in %s", own.kind, base, err, baseVariable)
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/provider"
 )
@@ -88,8 +87,8 @@ func isInherited(labels map[string]string, imageID string) bool {
 func (e *engine) inspect(ctx context.Context, ref provider.Ref, name string) (*container.InspectResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	result, err := e.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
-	switch c := &result.Container; {
+	c, err := e.InspectContainer(ctx, name)
+	switch {
 	case isAbsent(err, "container"):
 		return nil, provider.Errorf(provider.Gone, "the container %s no longer exists", ref.Handle)
 	case err != nil:
@@ -101,6 +100,6 @@ func (e *engine) inspect(ctx context.Context, ref provider.Ref, name string) (*c
 	case !owns(ref, c.Config.Labels):
 		return nil, provider.Errorf(provider.OtherOwner, "the container %s belongs to another machine, and berth leaves it alone", ref.Handle)
 	default:
-		return c, nil
+		return &c, nil
 	}
 }

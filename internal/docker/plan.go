@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/internal/project"
@@ -114,7 +113,7 @@ func (p *plan) fit(h host, rules policy.Policy, notify func(string)) error {
 }
 
 // container describes the machine's container, made from the image with the given ID.
-func (p *plan) container(name, image string) client.ContainerCreateOptions {
+func (p *plan) container(image string) container.CreateRequest {
 	encoded, _ := json.Marshal(p) // it has only plain data
 	labels := maps.Clone(p.Owner)
 	labels[labelPlan], labels[labelImage] = string(encoded), image
@@ -148,5 +147,5 @@ func (p *plan) container(name, image string) client.ContainerCreateOptions {
 		limits.SecurityOpt = append(limits.SecurityOpt, "label=disable") // the other way relabels the user's files
 	}
 	limits.Mounts, limits.Tmpfs = p.mounts()
-	return client.ContainerCreateOptions{Name: name, Config: config, HostConfig: limits}
+	return container.CreateRequest{Config: config, HostConfig: limits}
 }

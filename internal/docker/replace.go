@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"github.com/berth-sh/berth/internal/guestconfig"
 	"github.com/berth-sh/berth/provider"
@@ -74,7 +73,8 @@ func (e *engine) keep(ctx context.Context, c *container.InspectResponse, p *plan
 		return "", err
 	}
 	if len(base.RootFS.Layers) < maxLayers {
-		_, err = e.ContainerCommit(ctx, c.ID, client.ContainerCommitOptions{Reference: tag, Config: &container.Config{Labels: p.Owner}})
+		repository, version, _ := strings.Cut(tag, ":")
+		err = e.Commit(ctx, c.ID, repository, version, p.Owner)
 	} else {
 		err = e.flatten(ctx, c, p, tag)
 	}
@@ -96,12 +96,12 @@ func (e *engine) flatten(ctx context.Context, c *container.InspectResponse, p *p
 		name, value, _ := strings.Cut(variable, "=")
 		changes = append(changes, fmt.Sprintf(`ENV %s="%s"`, name, quote.Replace(value)))
 	}
-	files, err := e.ContainerExport(ctx, c.ID, client.ContainerExportOptions{})
+	files, err := e.Export(ctx, c.ID)
 	if err != nil {
 		return err
 	}
 	defer files.Close() //nolint:errcheck // only read
-	account, err := e.ImageImport(ctx, client.ImageImportSource{Source: files, SourceName: "-"}, tag, client.ImageImportOptions{Changes: changes})
+	account, err := e.Import(ctx, tag, files, changes)
 	if err != nil {
 		return err
 	}
@@ -125,8 +125,7 @@ func (e *engine) updateConfig(ctx context.Context, id string, p *plan) error {
 }
 
 func (e *engine) rename(ctx context.Context, id, name string) error {
-	_, err := e.ContainerRename(ctx, id, client.ContainerRenameOptions{NewName: name})
-	return e.failed("renaming the container", err)
+	return e.failed("renaming the container", e.RenameContainer(ctx, id, name))
 }
 
 // removeSpares removes the machine's containers but one.

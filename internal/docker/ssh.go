@@ -42,7 +42,7 @@ func newSSHTunnel(u *url.URL, unattended bool) *sshTunnel {
 	return &sshTunnel{args: append(args, "--", u.Hostname(), "docker", "system", "dial-stdio")}
 }
 
-func (t *sshTunnel) dial(context.Context, string, string) (net.Conn, error) {
+func (t *sshTunnel) dial(context.Context) (net.Conn, error) {
 	near, far, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func socketPair() (a, b *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "ssh"), os.NewFile(uintptr(fds[1]), "ssh"), nil
 }
 
-// sshConn has CloseWrite, without which the client would silently leave the input of an exec open.
+// sshConn has CloseWrite, which ends the input of an exec.
 type sshConn struct {
 	*net.UnixConn
 	close func() error

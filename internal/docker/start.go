@@ -7,10 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
+	"github.com/berth-sh/berth/internal/engineapi"
 	"github.com/berth-sh/berth/provider"
 )
 
@@ -80,7 +79,7 @@ func (e *engine) run(ctx context.Context, id string, p *plan) error {
 	if err := p.checkMounts(); err != nil {
 		return err
 	}
-	_, err := e.ContainerStart(ctx, id, client.ContainerStartOptions{})
+	err := e.StartContainer(ctx, id)
 	if err != nil && strings.Contains(err.Error(), "OCI runtime") {
 		return provider.Errorf(provider.StartFailed, "the machine did not start: %w", said{err}) // a 500 that will not pass
 	}
@@ -100,11 +99,11 @@ func (e *engine) checkTargets(ctx context.Context, id string, p *plan) error {
 		}
 		for dir := m.Path; dir != "/" && !seen[dir]; dir = filepath.Dir(dir) {
 			seen[dir] = true
-			result, err := e.ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: dir})
-			if err != nil && !errdefs.IsNotFound(err) {
+			stat, err := e.Stat(ctx, id, dir)
+			if err != nil && !engineapi.IsNotFound(err) {
 				return e.failed("looking at the container's "+dir, err)
 			}
-			if result.Stat.Mode&os.ModeSymlink != 0 {
+			if stat.Mode&os.ModeSymlink != 0 {
 				return fmt.Errorf("in the container, %s has become a symbolic link, so the project cannot be mounted safely; remove the machine", dir)
 			}
 		}
@@ -123,7 +122,7 @@ func (*Provider) Stop(ctx context.Context, ref provider.Ref) error {
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer e.Close()
 	unlock, err := lock(ctx, ref)
 	if err != nil {
 		return err
@@ -137,6 +136,5 @@ func (*Provider) Stop(ctx context.Context, ref provider.Ref) error {
 }
 
 func (e *engine) stop(ctx context.Context, id string) error {
-	_, err := e.ContainerStop(ctx, id, client.ContainerStopOptions{Timeout: new(stopSeconds)})
-	return e.failed("stopping the container", err)
+	return e.failed("stopping the container", e.StopContainer(ctx, id, stopSeconds))
 }
