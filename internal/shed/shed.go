@@ -1,3 +1,3 @@
-// Package shed unmaps an idle program's pages of its own file. Package initialisers touch
-// about half of it, and the pages that are needed again come back from the page cache.
+// Package shed lightens an idle program. It unmaps the pages of its own file: package initialisers touch
+// about half of that, and the pages that are needed again come back from the page cache.
 package shed

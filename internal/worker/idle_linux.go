@@ -27,4 +27,7 @@ func rehearse(heap int64, pages shed.Mappings, idle func() bool, send func(body 
 		understudy.deliver.Free()
 		_ = understudy.vm.Close() // it only frees memory
 	}
+	if idle() {
+		shed.GatherHeap()
+	}
 }
