@@ -63,6 +63,21 @@ func TestUpWithARelativeStateDirectoryHidesIt(t *testing.T) {
 	})
 }
 
+func TestBaselineThatWasTakenAheadYieldsToTheUsersChanges(t *testing.T) {
+	at(t, localNamespace, func(s *site) {
+		s.up()
+		// Of files that are only a moment old, none is kept.
+		s.eventually("a baseline waits", func() bool {
+			s.sh("berth stop dev && berth up dev && berth ls").ok()
+			records, _ := filepath.Glob(s.home + "/.local/state/berth/projects/*/running/*")
+			return len(records) == 1
+		})
+		s.write(".envrc", "mine")
+		s.in("cat .envrc").ok().prints("mine").quiet()
+		s.in("echo evil >.mcp.json").ok().says("disarmed")
+	})
+}
+
 // The init is started by name under `berth up`, and through /proc by any later caller.
 func TestMachinesInitIsOnAReadOnlyMount(t *testing.T) {
 	at(t, localNamespace, func(s *site) {

@@ -246,6 +246,19 @@ func (c *Client) sweep() {
 	}
 }
 
+// Prepare takes the workspace's baseline, for which the first command would otherwise wait.
+func (c *Client) Prepare() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.host.report.Tier != sandbox.Namespaces { // no other keeps one
+		return
+	}
+	if b, err := c.host.boundsFor(nil); err == nil && b.outlook != nil {
+		c.host.watcher.prepare(b.outlook, sandbox.Namespaces)
+		_, _ = c.host.boundsFor(nil) // which vets what the baseline has read
+	}
+}
+
 // Rest says that no call is likely to come soon.
 func (c *Client) Rest() {
 	c.mu.Lock()

@@ -65,6 +65,15 @@ func (w *watcher) begin(outlook *project.Outlook, tier sandbox.Tier) (err error)
 	return err
 }
 
+// prepare takes the baseline ahead of the first call.
+func (w *watcher) prepare(outlook *project.Outlook, tier sandbox.Tier) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watch == nil && w.begin(outlook, tier) == nil && !w.watch.RestUnused() {
+		w.watch = nil
+	}
+}
+
 func (w *watcher) drop() {
 	if w.watch != nil && w.users == 0 {
 		w.watch.Cancel()

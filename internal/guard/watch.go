@@ -191,9 +191,14 @@ func (w *Watch) check(wrote, late bool) []string {
 }
 
 // Rest is like Cancel, but if it returns true the watch can be resumed, and must still be cancelled.
-func (w *Watch) Rest() bool {
+func (w *Watch) Rest() bool { return w.rest(w.clean && w.footprint != nil) }
+
+// RestUnused is Rest for a watch under which no command has run.
+func (w *Watch) RestUnused() bool { return w.rest(w.footprint.Stands()) }
+
+func (w *Watch) rest(exact bool) bool {
 	// The record's time is when the command began, and zero while none runs.
-	if !w.clean || w.footprint == nil || unix.UtimesNano(w.path, make([]unix.Timespec, 2)) != nil {
+	if !exact || unix.UtimesNano(w.path, make([]unix.Timespec, 2)) != nil {
 		w.Cancel()
 		return false
 	}

@@ -38,6 +38,7 @@ func serveResident() error {
 		if err := <-persisted; err != nil {
 			return errors.Join(err, g.server.Close())
 		}
+		go g.client().Prepare()
 		return nil
 	})
 }
