@@ -6,8 +6,12 @@ import (
 	"github.com/berth-sh/berth/internal/shed"
 )
 
-// idleAfter is how long a process waits for its program before it uses the time.
-const idleAfter = 50 * time.Millisecond
+const (
+	// idleAfter is how long a spare waits for a program that may be on its way, before it uses the time.
+	idleAfter = 2 * time.Millisecond
+	// nodeStart is about how long Node needs the processor for its start.
+	nodeStart = 50 * time.Millisecond
+)
 
 // warmCompiler pays for the first compilation, which is the slowest.
 func warmCompiler() { compile("async function f(a: number) { return [a] }") }

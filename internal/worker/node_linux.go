@@ -46,7 +46,7 @@ func runNode(node, bootstrap string, heapMB int) (status int, _ error) {
 	go func() {
 		_, _ = io.WriteString(feed, script("node")+"("+script("core")+","+script("trace")+")")
 		_ = feed.Close()
-		time.AfterFunc(idleAfter, warmCompiler)
+		time.AfterFunc(nodeStart, warmCompiler)
 		if source, err := frame.Read(compiler, nil, math.MaxUint32); err == nil {
 			_, _ = io.WriteString(compiler, compile(string(source)))
 		}
